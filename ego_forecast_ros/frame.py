@@ -1,0 +1,60 @@
+"""What every source produces and the pipeline consumes."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.geometry.camera import Intrinsics
+
+MIN_SIDE_PX, MAX_SIDE_PX = 32, 8192
+
+
+def check_size(width: int, height: int) -> None:
+    if not MIN_SIDE_PX <= min(width, height) <= max(width, height) <= MAX_SIDE_PX:
+        raise EgoForecastError(f"the image is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels")
+
+
+def check_stamp(stamp_ns: int) -> None:
+    if not isinstance(stamp_ns, Integral):
+        raise EgoForecastError(f"stamp_ns must be a whole number of nanoseconds, got {stamp_ns!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One moment from the camera.
+
+    `rgb` is (H, W, 3) uint8. `depth_m` is (H, W) float, registered to it; 0, NaN and infinities mean unknown.
+    """
+
+    stamp_ns: int
+    rgb: np.ndarray
+    depth_m: np.ndarray | None = None
+    intrinsics: Intrinsics | None = None
+
+    def __post_init__(self) -> None:
+        check_stamp(self.stamp_ns)
+        rgb, depth_m = self.rgb, self.depth_m
+        if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
+            raise EgoForecastError(f"rgb must be an (H, W, 3) uint8 array, got {_describe(rgb)}")
+        check_size(*self.size)
+        if depth_m is None:
+            return
+        if not isinstance(depth_m, np.ndarray) or depth_m.dtype.kind != "f" or depth_m.ndim != 2:
+            raise EgoForecastError(f"depth_m must be an (H, W) float array in metres, got {_describe(depth_m)}")
+        if depth_m.shape != rgb.shape[:2]:
+            sizes = "depth is {}x{} and colour is {}x{}".format(*depth_m.shape[::-1], *self.size)
+            raise EgoForecastError(f"{sizes}; depth must be registered (aligned) to colour")
+        if self.intrinsics is None:
+            raise EgoForecastError("a frame with depth_m needs intrinsics")
+        object.__setattr__(self, "depth_m", depth_m.astype(np.float32, copy=False))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self.rgb.shape[1], self.rgb.shape[0]
+
+
+def _describe(value: object) -> str:
+    return f"{value.shape} {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__

@@ -1,0 +1,1 @@
+"""Camera models and rigid transforms."""

@@ -1,0 +1,58 @@
+"""The camera model. Optical axes are right, down, forward; pixel centres lie on whole numbers."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """Pinhole calibration in pixels, with OpenCV's distortion coefficients (its fisheye model's if `fisheye`)."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()
+    fisheye: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "distortion", tuple(map(float, self.distortion)))
+        values = (self.fx, self.fy, self.cx, self.cy, *self.distortion)
+        if not all(map(math.isfinite, values)) or self.fx <= 0 or self.fy <= 0:
+            raise EgoForecastError(f"the camera is not calibrated: {self} needs finite values, and fx and fy above 0")
+        allowed = (4,) if self.fisheye else (0, 4, 5, 8)
+        if len(self.distortion) not in allowed:
+            raise EgoForecastError(f"{len(self.distortion)} distortion coefficients given; this model takes {allowed}")
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], np.float64)
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Return the points (N, 3) that pixels (N, 2) see at a depth of one."""
+        rays = np.ones((len(pixels), 3))
+        if len(pixels) and (self.fisheye or any(self.distortion)):
+            undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
+            rays[:, :2] = undistort(pixels[:, None].astype(np.float64), self.matrix, np.array(self.distortion))[:, 0]
+        else:
+            rays[:, :2] = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        return rays
+
+    def project(self, points_m: np.ndarray) -> np.ndarray:
+        """Return the pixels (..., 2) of points (..., 3); NaN behind the camera."""
+        plane = points_m[..., :2] / np.where(points_m[..., 2:] > 1e-6, points_m[..., 2:], np.nan)
+        if not (self.fisheye or any(self.distortion)):
+            return plane * (self.fx, self.fy) + (self.cx, self.cy)
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        rays = np.insert(plane.reshape(-1, 1, 2), 2, 1, axis=2).astype(np.float64)
+        return project(rays, np.zeros(3), np.zeros(3), self.matrix, np.array(self.distortion))[0].reshape(plane.shape)
+
+
+def rescale_px(pixels: np.ndarray, from_size: tuple[int, int], to_size: tuple[int, int]) -> np.ndarray:
+    """Follow pixels through a resize. Sizes are (width, height)."""
+    return (pixels + 0.5) * (to_size[0] / from_size[0], to_size[1] / from_size[1]) - 0.5

@@ -1,0 +1,49 @@
+"""Rigid transforms. `a_T_b` is a 4x4 matrix that takes points in frame b into frame a."""
+
+import cv2
+import numpy as np
+
+
+def pose_from(rotation: np.ndarray, translation_m: np.ndarray) -> np.ndarray:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = rotation, translation_m
+    return pose
+
+
+def invert(a_T_b: np.ndarray) -> np.ndarray:
+    return pose_from(a_T_b[:3, :3].T, -a_T_b[:3, 3] @ a_T_b[:3, :3])
+
+
+def transform(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    return points_m @ a_T_b[:3, :3].T + a_T_b[:3, 3]
+
+
+def rotation_from_vector(vector_rad: np.ndarray) -> np.ndarray:
+    return cv2.Rodrigues(np.asarray(vector_rad, np.float64))[0]
+
+
+def rotation_from_quaternion(xyzw: np.ndarray) -> np.ndarray:
+    sine = np.linalg.norm(xyzw[:3])
+    return rotation_from_vector(xyzw[:3] * 2 * np.arctan2(sine, xyzw[3]) / max(float(sine), 1e-12))
+
+
+def quaternion_from_rotation(rotation: np.ndarray) -> np.ndarray:
+    """Return x, y, z, w, with w >= 0."""
+    outer = np.empty((4, 4))  # four times the quaternion's outer product with itself
+    trace = rotation.trace()
+    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
+    outer[3, :3] = outer[:3, 3] = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    outer[3, 3] = 1 + trace
+    row = outer[outer.diagonal().argmax()]
+    return row / np.copysign(np.linalg.norm(row), row[3])
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def look_at(eye_m: np.ndarray, target_m: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """Return world_T_camera for a level camera with optical axes: right, down, forward."""
+    forward = unit(target_m - eye_m)
+    right = unit(np.cross(forward, up))
+    return pose_from(np.column_stack([right, np.cross(forward, right), forward]), eye_m)

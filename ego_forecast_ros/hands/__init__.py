@@ -1,0 +1,1 @@
+"""Where the hands are now."""

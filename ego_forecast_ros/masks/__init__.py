@@ -1,0 +1,1 @@
+"""Which pixels the hands will cover."""

@@ -1,0 +1,1 @@
+"""Head pose from colour and depth."""

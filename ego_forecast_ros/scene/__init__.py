@@ -1,0 +1,1 @@
+"""A rendered first-person RGB-D scene with ground truth."""

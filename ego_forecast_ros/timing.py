@@ -1,0 +1,19 @@
+"""The times that forecasts look ahead to, shared by inference and training."""
+
+import numpy as np
+
+NS_PER_S = 1_000_000_000
+# For sources without a clock of their own. Not zero, which means "the latest" to TF.
+FIRST_STAMP_NS = NS_PER_S
+STEP_HZ = 30
+FUTURE_STEPS = 30
+OFFSETS_S = np.arange(1, FUTURE_STEPS + 1) / STEP_HZ
+OFFSETS_S.flags.writeable = False
+MASK_HORIZON_STEPS = (1, 15, 30)
+# A longer silence, or a stamp that does not advance, starts every window afresh.
+MAX_GAP_S = 0.35
+
+
+def continues(previous_ns: int | None, stamp_ns: int) -> bool:
+    """Whether a frame follows the previous one closely enough to share its history."""
+    return previous_ns is not None and 0 < stamp_ns - previous_ns <= MAX_GAP_S * NS_PER_S

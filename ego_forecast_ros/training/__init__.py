@@ -1,0 +1,1 @@
+"""Recipes that make the weights. Inference never imports this."""

@@ -1,0 +1,131 @@
+"""Train the hand segmenter from an ImageNet trunk."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional
+
+from ego_forecast_ros.geometry.camera import rescale_px
+from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE, shrink
+from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter, double
+from ego_forecast_ros.training.hand_augment import augment, make_backgrounds
+from ego_forecast_ros.training.hand_data import UNSURE, Example, find_clips, read_labelled_clip, render_examples
+from ego_forecast_ros.training.loop import Figures, Run, descend, export, fit
+from ego_forecast_ros.training.motion_data import is_held_out
+
+CONFIG = {"widths": [64, 32, 16]}
+PRETRAINED = "timm/mobilenetv3_large_100.ra_in1k"
+PRETRAINED_STAGES = (1, 2, 3, 4, 2, 1)  # our blocks in each of its stages
+FROZEN_BLOCKS = 4
+BATCH_SIZE = 16
+RENDERED_SHARE = 0.2
+MAX_ROOMS = 300
+PALM_SPREAD_CELLS = 0.9
+
+
+def train_segmenter(run: Run) -> None:
+    rng = np.random.default_rng(run.seed)
+    by_source, validation = defaultdict(list), []
+    for path in find_clips(run.data_dir, "*.npz"):
+        clip = read_labelled_clip(path)
+        if is_held_out(path.stem):
+            validation += clip[::3]
+        else:
+            by_source[path.stem.split("_")[0]] += clip
+    weights = np.array([len(examples) ** 0.3 for examples in by_source.values()])
+    shares = [*(weights / weights.sum() * (1 - RENDERED_SHARE)), RENDERED_SHARE]
+    real = list(by_source.values())
+    backgrounds = make_backgrounds([e for examples in real for e in examples[:: len(examples) // 250 + 1]], rng)
+    pools = [*real, render_examples(min(MAX_ROOMS, run.steps // 30 + 1), rng)]
+
+    network = Segmenter(**CONFIG)
+    load_pretrained_trunk(network)
+    network.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # Early and depthwise filters stay as ImageNet made them: they cost the most to train, and transfer well.
+    for frozen in (network.stem, network.blocks[:FROZEN_BLOCKS]):
+        frozen.requires_grad_(False)
+    for name, parameter in network.named_parameters():
+        if ".depthwise." in name:
+            parameter.requires_grad_(False)
+    trunk = [p for p in network.blocks.parameters() if p.requires_grad]
+    decoder = [p for name, p in network.named_parameters() if not name.startswith(("blocks", "stem"))]
+    groups = [{"params": trunk, "lr": 1e-3}, {"params": decoder, "lr": 3e-3}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+    # Without hardware support, bfloat16 is far slower than float32.
+    use_bfloat16 = run.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+
+    def update(rng: np.random.Generator) -> Figures:
+        picks = [pools[n][rng.integers(len(pools[n]))] for n in rng.choice(len(pools), BATCH_SIZE, p=shares)]
+        rgb, labels, palms_px = map(np.stack, zip(*(augment(e, backgrounds, rng) for e in picks), strict=True))
+        with torch.autocast(run.device.type, torch.bfloat16, enabled=use_bfloat16):
+            logits = network(run.tensor(rgb))
+        palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
+        losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
+        descend(optimiser, losses["hand"] + 0.3 * losses["side"] + 0.08 * losses["palm"])
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def validate() -> Figures:
+        return _score(run, network, validation)
+
+    fit(run, network, [optimiser], update, validate)
+    with torch.no_grad():
+        figures = validate()
+    export(run, network, CONFIG, figures)
+
+
+def load_pretrained_trunk(network: Segmenter) -> None:
+    state = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
+
+    def fold(conv: FoldedConv, conv_name: str, norm_name: str) -> None:
+        gain = state[f"{norm_name}.weight"] / (state[f"{norm_name}.running_var"] + 1e-5).sqrt()
+        bias = state[f"{norm_name}.bias"] - gain * state[f"{norm_name}.running_mean"]
+        conv.load_state_dict({"weight": state[f"{conv_name}.weight"], "gain": gain.view(-1, 1, 1, 1), "bias": bias})
+
+    fold(network.stem, "conv_stem", "bn1")
+    names = [f"blocks.{stage}.{n}" for stage, count in enumerate(PRETRAINED_STAGES) for n in range(count)]
+    for block, name in zip(network.blocks.children(), names, strict=True):
+        convs = [child for child in block.children() if isinstance(child, FoldedConv)]
+        theirs = ("conv_pw", "conv_dw", "conv_pwl") if len(convs) == 3 else ("conv_dw", "conv_pw")
+        for n, (conv, conv_name) in enumerate(zip(convs, theirs, strict=True), start=1):
+            fold(conv, f"{name}.{conv_name}", f"{name}.bn{n}")
+        if f"{name}.se.conv_reduce.weight" in state:
+            layers = {0: "conv_reduce", 2: "conv_expand"}
+            block.get_submodule("excite").load_state_dict(
+                {f"{n}.{key}": state[f"{name}.se.{layer}.{key}"] for n, layer in layers.items() for key in ("weight", "bias")}
+            )
+
+
+def _losses(logits: Tensor, labels: Tensor, palms: Tensor) -> dict[str, Tensor]:
+    """`labels` are at the input's size, `palms` (B, 2, 2) in grid cells."""
+    shares = functional.avg_pool2d(torch.stack([labels == n for n in (1, 2, UNSURE)], 1).float(), 2)
+    hand_logits, target, sure = double(logits[:, :1])[:, 0], shares[:, :2].sum(1), shares[:, 2] == 0
+    entropy = functional.binary_cross_entropy_with_logits(hand_logits, target, weight=sure.float())
+    marked = hand_logits.sigmoid() * sure
+    dice = 1 - (2 * (marked * target).sum((1, 2)) + 60) / ((marked + target).sum((1, 2)) + 60)
+
+    sides = functional.avg_pool2d(shares[:, :2], 2)
+    side = -(sides[:, 0] * functional.logsigmoid(-logits[:, 1]) + sides[:, 1] * functional.logsigmoid(logits[:, 1]))
+
+    # The palm is a softmax over each hand's own surroundings, as at inference.
+    known = ((palms > 0) & (palms < palms.new_tensor(GRID_SIZE) - 1)).all(2) & (sides.sum((2, 3)) > 4)
+    images = known.nonzero()[:, 0]
+    columns, rows = (torch.arange(n, device=palms.device) - palms[known][:, axis, None] for axis, n in enumerate(GRID_SIZE))
+    bump = (-(rows[:, :, None] ** 2 + columns[:, None] ** 2) / (2 * PALM_SPREAD_CELLS**2)).flatten(1).softmax(1)
+    near = (functional.max_pool2d(sides[known][:, None], 3, 1, 1).flatten(1) > 0) | (bump > 1e-4)
+    palm = -(bump * logits[images, 2].flatten(1).masked_fill(~near, -30).log_softmax(1)).sum() / max(len(images), 1)
+    return {"hand": 3 * entropy + 0.7 * dice.mean(), "side": side.sum() / (sides.sum() + 1), "palm": palm}
+
+
+def _score(run: Run, network: Segmenter, examples: list[Example]) -> Figures:
+    overlap = union = agreed = 0
+    for rgb, labels, _ in examples:
+        logits = functional.interpolate(network(run.tensor(shrink(rgb)[None])), labels.shape, mode="bilinear")
+        marked, right = (logits[0, :2] > 0).cpu().numpy() & (labels != UNSURE)
+        truth = (labels == 1) | (labels == 2)
+        overlap, union = overlap + (marked & truth).sum(), union + (marked | truth).sum()
+        agreed += (marked & truth & (right == (labels == 2))).sum()
+    return {"IoU": float(overlap / max(union, 1)), "sides agree": float(agreed / max(overlap, 1))}

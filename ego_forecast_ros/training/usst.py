@@ -1,0 +1,69 @@
+"""Train USST by likelihood, then calibrate its regions on people it never saw."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ego_forecast_ros.networks.usst import Usst
+from ego_forecast_ros.training.loop import Figures, Run, descend, export, fit
+from ego_forecast_ros.training.motion_data import Batch, load_sources, world_batch
+
+WORLD_CONFIG = {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}
+BATCH_SIZE = 256
+VALIDATION_SIZE = 4000
+TAIL_DEGREES = 6  # of the Student t likelihood: reaches that start without warning are heavy-tailed
+CHI2_95 = {2: 5.991, 3: 7.815}
+
+
+def train_world(run: Run) -> None:
+    rng = np.random.default_rng(run.seed)
+    training, held_out = load_sources(run.data_dir / "motion/train", rng)
+    validation = {name: world_batch([source], VALIDATION_SIZE, rng, vary=False) for name, source in held_out.items()}
+    train(run, WORLD_CONFIG, lambda rng: world_batch(list(training.values()), BATCH_SIZE, rng, vary=True), validation)
+
+
+def train(
+    run: Run, config: dict[str, int], draw: Callable[[np.random.Generator], Batch], validation: dict[str, Batch]
+) -> None:
+    network = Usst(**config).to(run.device)
+    optimiser = torch.optim.AdamW(network.parameters(), 2e-3, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+
+    def update(rng: np.random.Generator) -> Figures:
+        features, to_input, future = map(run.tensor, draw(rng))
+        offsets, factors, velocities = network(features)
+        miss = future / to_input[:, None] - offsets
+        # Errors are Laplacian in the input's units, tempered so that small motions count too.
+        weight = (to_input[:, 1:2] / 0.05) ** 0.7
+        displacement = (weight * miss.norm(dim=2)).mean()
+        velocity = (weight * (future.diff(dim=1) / to_input[:, None] - velocities[:, 1:]).norm(dim=2)).mean()
+        tail = (TAIL_DEGREES + network.dimensions) / 2 * torch.log1p(_mahalanobis2(miss, factors) / TAIL_DEGREES)
+        likelihood = (tail + factors.diagonal(dim1=2, dim2=3).log().sum(2)).mean()
+        descend(optimiser, displacement + velocity + 0.15 * likelihood)
+        return {"displacement": displacement.item(), "likelihood": likelihood.item()}
+
+    def score(batch: Batch) -> tuple[float, Tensor]:
+        features, to_input, future = map(run.tensor, batch)
+        offsets, factors, _ = network(features)
+        error = (future - offsets * to_input[:, None]).norm(dim=2).mean()
+        return float(error / future.norm(dim=2).mean()), _mahalanobis2(future / to_input[:, None] - offsets, factors)
+
+    def validate() -> Figures:
+        return {f"{name} ADE / hold still": score(batch)[0] for name, batch in validation.items()}
+
+    fit(run, network, [optimiser], update, validate)
+    with torch.no_grad():
+        distances2 = torch.cat([score(batch)[1] for batch in validation.values()])
+        network.calibration *= (distances2.quantile(0.95, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
+        figures = validate()
+    export(run, network, config, figures)
+
+
+def _mahalanobis2(miss: Tensor, factors: Tensor) -> Tensor:
+    """Forward substitution, written out: the library's solver is slow on thousands of tiny systems."""
+    whitened: list[Tensor] = []
+    for error, row in zip(miss.unbind(2), factors.unbind(2), strict=True):
+        terms = row.unbind(2)
+        whitened.append((error - sum(t * w for t, w in zip(terms, whitened, strict=False))) / terms[len(whitened)])
+    return torch.stack(whitened).square().sum(0)

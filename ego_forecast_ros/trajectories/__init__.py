@@ -1,0 +1,1 @@
+"""Where the palms will be."""
