@@ -1,0 +1,39 @@
+"""Forecast where the wearer's hands will be over the next second, from a head-mounted RGB-D camera."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ego_forecast_ros.cloud import points_from_cloud as points_from_cloud
+    from ego_forecast_ros.cloud import trajectories_from_cloud as trajectories_from_cloud
+    from ego_forecast_ros.errors import EgoForecastError as EgoForecastError
+    from ego_forecast_ros.forecaster import Forecaster as Forecaster
+    from ego_forecast_ros.frame import Frame as Frame
+    from ego_forecast_ros.geometry.camera import Intrinsics as Intrinsics
+    from ego_forecast_ros.result import Result as Result
+    from ego_forecast_ros.sources.recording import open_recording as open_recording
+    from ego_forecast_ros.trajectories.forecaster import TrajectoryForecaster as TrajectoryForecaster
+    from ego_forecast_ros.trajectories.types import TrackState as TrackState
+    from ego_forecast_ros.trajectories.types import Trajectories as Trajectories
+
+_HOMES = {
+    "points_from_cloud": "cloud",
+    "trajectories_from_cloud": "cloud",
+    "EgoForecastError": "errors",
+    "Forecaster": "forecaster",
+    "Frame": "frame",
+    "Intrinsics": "geometry.camera",
+    "Result": "result",
+    "open_recording": "sources.recording",
+    "TrajectoryForecaster": "trajectories.forecaster",
+    "TrackState": "trajectories.types",
+    "Trajectories": "trajectories.types",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: launch files load this package in ROS's own Python, which lacks its dependencies."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

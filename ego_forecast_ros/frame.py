@@ -13,7 +13,9 @@ MIN_SIDE_PX, MAX_SIDE_PX = 32, 8192
 
 def check_size(width: int, height: int) -> None:
     if not MIN_SIDE_PX <= min(width, height) <= max(width, height) <= MAX_SIDE_PX:
-        raise EgoForecastError(f"the image is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels")
+        raise EgoForecastError(
+            f"the image is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels"
+        )
 
 
 def check_stamp(stamp_ns: int) -> None:

@@ -1,7 +1,7 @@
 """The camera model. Optical axes are right, down, forward; pixel centres lie on whole numbers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -33,6 +33,12 @@ class Intrinsics:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], np.float64)
 
+    def resized(self, from_size: tuple[int, int], to_size: tuple[int, int]) -> "Intrinsics":
+        """The calibration of the same view at another (width, height)."""
+        cx, cy = rescale_px(np.array([self.cx, self.cy]), from_size, to_size).tolist()
+        fx, fy = self.fx * to_size[0] / from_size[0], self.fy * to_size[1] / from_size[1]
+        return replace(self, fx=fx, fy=fy, cx=cx, cy=cy)
+
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Return the points (N, 3) that pixels (N, 2) see at a depth of one."""
         rays = np.ones((len(pixels), 3))
@@ -56,3 +62,10 @@ class Intrinsics:
 def rescale_px(pixels: np.ndarray, from_size: tuple[int, int], to_size: tuple[int, int]) -> np.ndarray:
     """Follow pixels through a resize. Sizes are (width, height)."""
     return (pixels + 0.5) * (to_size[0] / from_size[0], to_size[1] / from_size[1]) - 0.5
+
+
+def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resize by halving, which averages pixels at a fraction of the cost of INTER_AREA, then interpolate."""
+    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
+    return cv2.resize(image, size)

@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+# REP 103: body axes are forward, left, up; optical axes are right, down, forward.
+BODY_T_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+
 
 def pose_from(rotation: np.ndarray, translation_m: np.ndarray) -> np.ndarray:
     pose = np.eye(4)
@@ -16,6 +19,15 @@ def invert(a_T_b: np.ndarray) -> np.ndarray:
 
 def transform(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
     return points_m @ a_T_b[:3, :3].T + a_T_b[:3, 3]
+
+
+def adjoint(a_T_b: np.ndarray) -> np.ndarray:
+    """The (6, 6) matrix that takes a small shift and turn from frame b into frame a."""
+    x, y, z = a_T_b[:3, 3]
+    lift = np.zeros((6, 6))
+    lift[:3, :3] = lift[3:, 3:] = a_T_b[:3, :3]
+    lift[:3, 3:] = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ a_T_b[:3, :3]
+    return lift
 
 
 def rotation_from_vector(vector_rad: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ego_forecast_ros.hands.grid import INPUT_SIZE
+from ego_forecast_ros.networks.blocks import conv_norm_relu, double
 
 # Expanded width, output width, kernel, stride, squeeze width. ReLU gives way to hard-swish at FIRST_HARD_SWISH.
 BLOCKS = (
@@ -65,15 +66,6 @@ class InvertedResidual(nn.Module):
             y = y * self.excite(functional.avg_pool2d(y, y.shape[2:]) if self.training else y.mean((2, 3), True))
         y = self.project(y)
         return x + y if self.residual else y
-
-
-def conv_norm_relu(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def double(x: Tensor) -> Tensor:
-    return functional.interpolate(x, scale_factor=2.0, mode="bilinear")
 
 
 class Segmenter(nn.Module):

@@ -1,1 +1,1 @@
-"""x"""
+"""Run the networks: through ONNX Runtime on the CPU, through torch on CUDA."""

@@ -8,6 +8,7 @@ from typing import Any
 from ego_forecast_ros.errors import EgoForecastError
 
 FORMAT_VERSION = 1
+MODEL_NAMES = ("segmenter", "usst", "usst_image", "egogan")  # each trains on those before it
 _PACKAGE = Path(__file__).resolve().parents[1]
 # An install carries the folder inside the package; a checkout keeps it beside it.
 SHIPPED_MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"

@@ -47,7 +47,12 @@ def build_room(rng: np.random.Generator, table_top_m: np.ndarray, half_width_m: 
     floor = textures.scatter(rng, textures.wood(rng, (640, 640)), 90, 50)
     floor_m, room_m = table_top_m - TABLE_HEIGHT_M * UP, np.array([2 * half_width_m, 3.0, 2 * half_width_m])
     shell = _box(floor_m, room_m, 0, [walls[0], *walls, *walls], light)
-    return Room([*panels, shell[0]._replace(corner_m=shell[0].corner_m - room_m * UP, texture=floor), *shell], limbs, light, np.array(targets_m))
+    return Room(
+        [*panels, shell[0]._replace(corner_m=shell[0].corner_m - room_m * UP, texture=floor), *shell],
+        limbs,
+        light,
+        np.array(targets_m),
+    )
 
 
 def _box(base_m: np.ndarray, size_m: np.ndarray, yaw_rad: float, faces: list[np.ndarray], light: Light) -> list[Panel]:

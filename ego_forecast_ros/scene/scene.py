@@ -15,9 +15,9 @@ from ego_forecast_ros.scene.arms import Wearer, arm_limbs
 from ego_forecast_ros.scene.canvas import Canvas
 from ego_forecast_ros.scene.motion import SEATED_TABLE_TOP_M, Posture, RecordedMotion, ScriptedMotion
 from ego_forecast_ros.scene.room import build_room
+from ego_forecast_ros.settings import SCENE_DURATION_S, SCENE_SEED
 from ego_forecast_ros.timing import FIRST_STAMP_NS, NS_PER_S, STEP_HZ
 
-DEFAULT_DURATION_S = 12.0
 MIN_RANGE_M, MAX_RANGE_M = 0.15, 8.0
 DEPTH_NOISE_AT_1_M = 0.004  # grows with the square of the depth, as in stereo
 
@@ -35,7 +35,7 @@ class Scene:
 
     def __init__(
         self,
-        seed: int = 0,
+        seed: int = SCENE_SEED,
         duration_s: float | None = None,
         recording: Path | None = None,
         size: tuple[int, int] = (640, 480),
@@ -48,7 +48,7 @@ class Scene:
         self.motion: ScriptedMotion | RecordedMotion
         if recording is None:
             self.room = build_room(rng, SEATED_TABLE_TOP_M, 1.8)
-            self.motion = ScriptedMotion(rng, self.room.targets_m, duration_s or DEFAULT_DURATION_S)
+            self.motion = ScriptedMotion(rng, self.room.targets_m, duration_s or SCENE_DURATION_S)
         else:
             self.motion = RecordedMotion(recording)
             self.room = build_room(rng, self.motion.table_top_m, self.motion.range_m + 1.2)

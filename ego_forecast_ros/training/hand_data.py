@@ -57,7 +57,9 @@ def _doubt_forearm(example: Example, label: int, wrist_px: np.ndarray, knuckle_p
     skin, colours = np.median(rgb[labels == label], 0) + 1, rgb[corridor] + 1.0
     brightness = colours.sum(1, keepdims=True) / skin.sum()
     alike = np.zeros_like(labels)
-    alike[corridor] = (abs(colours / brightness - skin).sum(1) < 0.11 * skin.sum()) & (abs(brightness[:, 0] - 0.85) < 0.5)
+    alike[corridor] = (abs(colours / brightness - skin).sum(1) < 0.11 * skin.sum()) & (
+        abs(brightness[:, 0] - 0.85) < 0.5
+    )
     labels[cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((11, 11), np.uint8)) > 0] = UNSURE
 
 

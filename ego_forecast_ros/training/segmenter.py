@@ -9,9 +9,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from ego_forecast_ros.geometry.camera import rescale_px
-from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE, shrink
-from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter, double
+from ego_forecast_ros.geometry.camera import rescale_px, shrink
+from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
+from ego_forecast_ros.networks.blocks import double
+from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
 from ego_forecast_ros.training.hand_augment import augment, make_backgrounds
 from ego_forecast_ros.training.hand_data import UNSURE, Example, find_clips, read_labelled_clip, render_examples
 from ego_forecast_ros.training.loop import Figures, Run, descend, export, fit
@@ -95,7 +96,11 @@ def load_pretrained_trunk(network: Segmenter) -> None:
         if f"{name}.se.conv_reduce.weight" in state:
             layers = {0: "conv_reduce", 2: "conv_expand"}
             block.get_submodule("excite").load_state_dict(
-                {f"{n}.{key}": state[f"{name}.se.{layer}.{key}"] for n, layer in layers.items() for key in ("weight", "bias")}
+                {
+                    f"{n}.{key}": state[f"{name}.se.{layer}.{key}"]
+                    for n, layer in layers.items()
+                    for key in ("weight", "bias")
+                }
             )
 
 
@@ -113,7 +118,9 @@ def _losses(logits: Tensor, labels: Tensor, palms: Tensor) -> dict[str, Tensor]:
     # The palm is a softmax over each hand's own surroundings, as at inference.
     known = ((palms > 0) & (palms < palms.new_tensor(GRID_SIZE) - 1)).all(2) & (sides.sum((2, 3)) > 4)
     images = known.nonzero()[:, 0]
-    columns, rows = (torch.arange(n, device=palms.device) - palms[known][:, axis, None] for axis, n in enumerate(GRID_SIZE))
+    columns, rows = (
+        torch.arange(n, device=palms.device) - palms[known][:, axis, None] for axis, n in enumerate(GRID_SIZE)
+    )
     bump = (-(rows[:, :, None] ** 2 + columns[:, None] ** 2) / (2 * PALM_SPREAD_CELLS**2)).flatten(1).softmax(1)
     near = (functional.max_pool2d(sides[known][:, None], 3, 1, 1).flatten(1) > 0) | (bump > 1e-4)
     palm = -(bump * logits[images, 2].flatten(1).masked_fill(~near, -30).log_softmax(1)).sum() / max(len(images), 1)
@@ -123,7 +130,9 @@ def _losses(logits: Tensor, labels: Tensor, palms: Tensor) -> dict[str, Tensor]:
 def _score(run: Run, network: Segmenter, examples: list[Example]) -> Figures:
     overlap = union = agreed = 0
     for rgb, labels, _ in examples:
-        logits = functional.interpolate(network(run.tensor(shrink(rgb)[None])), labels.shape, mode="bilinear")
+        logits = functional.interpolate(
+            network(run.tensor(shrink(rgb, INPUT_SIZE)[None])), labels.shape, mode="bilinear"
+        )
         marked, right = (logits[0, :2] > 0).cpu().numpy() & (labels != UNSURE)
         truth = (labels == 1) | (labels == 2)
         overlap, union = overlap + (marked & truth).sum(), union + (marked | truth).sum()

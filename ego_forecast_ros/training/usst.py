@@ -7,14 +7,18 @@ import torch
 from torch import Tensor
 
 from ego_forecast_ros.networks.usst import Usst
+from ego_forecast_ros.training.clip_data import perceive_clips
 from ego_forecast_ros.training.loop import Figures, Run, descend, export, fit
-from ego_forecast_ros.training.motion_data import Batch, load_sources, world_batch
+from ego_forecast_ros.training.motion_data import Batch, Tracks, load_sources, observe, projected_windows, world_batch
+from ego_forecast_ros.trajectories.features import PAST_STEPS
+from ego_forecast_ros.trajectories.types import CHI2_95
 
 WORLD_CONFIG = {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}
+IMAGE_CONFIG = {"dimensions": 2, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2}
 BATCH_SIZE = 256
+VIDEO_SHARE = 0.4  # of an image batch; the rest is recorded motion, projected
 VALIDATION_SIZE = 4000
 TAIL_DEGREES = 6  # of the Student t likelihood: reaches that start without warning are heavy-tailed
-CHI2_95 = {2: 5.991, 3: 7.815}
 
 
 def train_world(run: Run) -> None:
@@ -22,6 +26,32 @@ def train_world(run: Run) -> None:
     training, held_out = load_sources(run.data_dir / "motion/train", rng)
     validation = {name: world_batch([source], VALIDATION_SIZE, rng, vary=False) for name, source in held_out.items()}
     train(run, WORLD_CONFIG, lambda rng: world_batch(list(training.values()), BATCH_SIZE, rng, vary=True), validation)
+
+
+def train_image(run: Run) -> None:
+    rng = np.random.default_rng(run.seed)
+    sources = list(load_sources(run.data_dir / "motion/train", rng)[0].values())
+    training, held_out = (Tracks([c.palms.reshape(-1, 4) for c in clips], 2) for clips in perceive_clips(run))
+    candidates = np.argwhere(training.usable)
+
+    def batch(palms: np.ndarray, hands: np.ndarray, noise: np.ndarray, rng: np.random.Generator, vary: bool) -> Batch:
+        return observe(palms[:, :PAST_STEPS], palms[np.arange(len(hands)), PAST_STEPS:, hands], hands, noise, rng, vary)
+
+    def draw(rng: np.random.Generator) -> Batch:
+        count = round(VIDEO_SHARE * BATCH_SIZE)
+        frames, hands = rng.choice(candidates, count).T
+        zoom = np.exp(rng.normal(0.15, 0.25, (count, 1, 1, 1)) + rng.normal(0, 0.12, (count, 1, 1, 2)))
+        filmed = training.windows(frames, rng).reshape(count, -1, 2, 2)
+        filmed += (filmed - filmed[np.arange(count), PAST_STEPS - 1, hands][:, None, None]) * (zoom - 1)
+        filmed += rng.normal((0, -0.05), 0.08, (count, 1, 1, 2))
+        projected, projected_hands = projected_windows(sources, BATCH_SIZE - count, rng)
+        noise = rng.uniform(0, 0.004, (BATCH_SIZE, 1, 1, 1))
+        noise[:count] /= 3  # filmed palms bring their own
+        return batch(np.concatenate([filmed, projected]), np.append(hands, projected_hands), noise, rng, vary=True)
+
+    frames, hands = np.nonzero(held_out.usable)
+    validation = batch(held_out.windows(frames, None).reshape(len(frames), -1, 2, 2), hands, np.zeros(1), rng, False)
+    train(run, IMAGE_CONFIG, draw, {"video": validation})
 
 
 def train(

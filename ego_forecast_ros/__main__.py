@@ -1,0 +1,3 @@
+from ego_forecast_ros.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""EgoGAN's inputs, for training and inference alike. All are on the segmenter's grid."""
+
+import cv2
+import numpy as np
+
+from ego_forecast_ros.hands.finder import Hands
+from ego_forecast_ros.hands.grid import GRID_SIZE
+from ego_forecast_ros.timing import MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, continues
+
+PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])
+FRAME_CHANNELS = 4  # left, right, then flow along x and y
+CARRIED_CHANNELS = 2 * len(MASK_HORIZON_STEPS)
+INPUT_CHANNELS = len(PAST_AGES_STEPS) * FRAME_CHANNELS + CARRIED_CHANNELS
+MAX_FLOW_CELLS = 3.0
+
+
+class FrameEncoder:
+    """Each frame's features: its hand probabilities, and its optical flow in cells per thirtieth of a second."""
+
+    def __init__(self) -> None:
+        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        self._flow.setFinestScale(0)
+        self._flow.setPatchStride(6)
+        self._stamp_ns: int | None = None
+        self._grey = np.zeros(0, np.uint8)
+
+    def step(self, stamp_ns: int, hands: Hands) -> np.ndarray:
+        features = np.zeros((FRAME_CHANNELS, *GRID_SIZE[::-1]), np.float32)
+        features[:2] = hands.probabilities
+        if self._stamp_ns is not None and continues(self._stamp_ns, stamp_ns):
+            steps = (stamp_ns - self._stamp_ns) * STEP_HZ / NS_PER_S
+            backward = self._flow.calc(hands.grey, self._grey, None)  # type: ignore[call-overload]
+            features[2:] = (backward.transpose(2, 0, 1) / -steps).clip(-MAX_FLOW_CELLS, MAX_FLOW_CELLS)
+        self._stamp_ns, self._grey = stamp_ns, hands.grey
+        return features
+
+
+def assemble(past: np.ndarray, palm_offsets: np.ndarray) -> np.ndarray:
+    """Stack past features (5, 4, 48, 64), then each current mask carried along its palm's forecast (2, 30, 2)."""
+    inputs = np.empty((INPUT_CHANNELS, *GRID_SIZE[::-1]), np.float32)
+    inputs[:-CARRIED_CHANNELS] = past.reshape(-1, *GRID_SIZE[::-1])
+    shifts = np.nan_to_num(palm_offsets[:, np.subtract(MASK_HORIZON_STEPS, 1)] * GRID_SIZE).swapaxes(0, 1)
+    for n, (x, y) in enumerate(shifts.reshape(-1, 2)):
+        warp = np.array([[1, 0, x], [0, 1, y]])
+        inputs[n - CARRIED_CHANNELS] = cv2.warpAffine(past[-1, n % 2], warp, GRID_SIZE, borderMode=cv2.BORDER_REPLICATE)
+    return inputs

@@ -1,0 +1,35 @@
+"""Hand work to a thread without ever building a queue."""
+
+import threading
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+POLL_S = 0.1
+
+
+class Mailbox(Generic[Item]):
+    """Holds one item. A newer one replaces it, and is counted in `dropped`."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._item: Item | None = None
+        self._changed = threading.Condition()
+
+    @property
+    def waiting(self) -> bool:
+        return self._item is not None
+
+    def put(self, item: Item) -> None:
+        with self._changed:
+            self.dropped += self.waiting
+            self._item = item
+            self._changed.notify()
+
+    def until(self, stopping: threading.Event) -> Iterator[Item | None]:
+        """Yield each item as it comes, and None after each idle tenth of a second."""
+        while not stopping.is_set():
+            with self._changed:
+                self._changed.wait_for(lambda: self.waiting, POLL_S)
+                item, self._item = self._item, None
+            yield item

@@ -1,0 +1,35 @@
+"""The recorder node: the forecaster's overlay, as a video file."""
+
+from pathlib import Path
+
+from sensor_msgs.msg import Image
+
+from ego_forecast_ros.nodes.base import BaseNode, run_node
+from ego_forecast_ros.outputs.video import VideoFile
+from ego_forecast_ros.settings import FORECASTER_NAME, RecorderSettings
+from ego_forecast_ros.sources.images import decode_colour, stamp_of
+
+QUEUE_DEPTH = 10
+
+
+class RecorderNode(BaseNode):
+    def __init__(self) -> None:
+        super().__init__("ego_recorder")
+        self._video = VideoFile(Path(self.read_settings(RecorderSettings).video).expanduser())
+        self.create_subscription(Image, f"{FORECASTER_NAME}/overlay", self._on_overlay, QUEUE_DEPTH)
+
+    def close(self) -> None:
+        self._video.close()
+        self.get_logger().info(f"wrote {self._video.frames} frames to {self._video.path}")
+        super().close()
+
+    def _on_overlay(self, image: Image) -> None:
+        self._video.add(stamp_of(image), decode_colour(image))
+
+
+def main() -> int:
+    return run_node(RecorderNode)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

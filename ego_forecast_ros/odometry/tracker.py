@@ -1,0 +1,152 @@
+"""RGB-D odometry: follow a keyframe's corners with Lucas-Kanade, away from the hands."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px, shrink
+from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, adjoint, invert, pose_from, transform
+from ego_forecast_ros.odometry.solver import MIN_INLIERS, Fit, fit_pose
+
+WORKING_PIXELS = 320 * 240
+CELL_PX = 10  # one corner per cell, at half the working size
+MIN_CORNER_STRENGTH = 1.5e-4
+MIN_DEPTH_M, MAX_DEPTH_M = 0.1, 12.0
+LK_WINDOW_PX, LK_LEVELS = 9, 3
+MAX_PATCH_DIFFERENCE = 40  # mean grey levels
+HAND_MARGIN = np.ones((3, 3), np.uint8)
+# A keyframe is replaced when too few of its corners survive, or when the view has changed enough to warp them.
+KEEP_SHARE, KEEP_TURN_RAD, KEEP_SHIFT_M = 0.6, 0.07, 0.05
+UNSEEN_MOTION = np.diag([0.1**2] * 3 + [0.3**2] * 3)  # added to the covariance at each break
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """One frame, as the tracker reads it. Pixels are in the full image, except where they meet `grey`."""
+
+    grey: np.ndarray
+    depth_m: np.ndarray
+    intrinsics: Intrinsics
+    hands: np.ndarray  # nonzero on and beside the hands, at any size
+
+    def pixels_in(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        return rescale_px(pixels, self.depth_m.shape[::-1], image.shape[::-1])
+
+    def pixels_from(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        return rescale_px(pixels, image.shape[::-1], self.depth_m.shape[::-1])
+
+    def depths_at(self, pixels: np.ndarray) -> np.ndarray:
+        """NaN in holes and on the edges of things, where depth belongs to either side."""
+        cross = max(len(self.depth_m) // 240, 1) * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+        around_m = _read(self.depth_m, pixels + cross[:, None])
+        near_m, far_m = around_m.min(0), around_m.max(0)
+        return np.where((near_m > MIN_DEPTH_M) & (far_m < np.minimum(1.06 * near_m, MAX_DEPTH_M)), around_m[0], np.nan)
+
+    def clear_of_hands(self, pixels: np.ndarray) -> np.ndarray:
+        inside = ((pixels >= 0) & (pixels <= np.array(self.depth_m.shape[::-1]) - 1)).all(1)
+        return inside & (_read(self.hands, self.pixels_in(self.hands, pixels)) == 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Keyframe:
+    grey: np.ndarray
+    corners_px: np.ndarray  # in `grey`
+    points_m: np.ndarray
+    world_T_key: np.ndarray
+    covariance: np.ndarray
+
+
+class Odometry:
+    """The world starts at the first camera, with x forward and z up. After a break it resumes from the last pose."""
+
+    def __init__(self) -> None:
+        self._keyframe: _Keyframe | None = None
+        self._world_T_camera = BODY_T_OPTICAL
+        self._covariance = np.zeros((6, 6))  # of a small shift and turn of the world
+        self._camera_T_key = self._camera_T_previous = np.eye(4)
+
+    def step(
+        self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return world_T_camera and the covariance of its position and orientation in the world, or None if lost.
+
+        `hands` is true on the pixels to ignore, at any resolution.
+        """
+        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+        scale = min((WORKING_PIXELS / grey.size) ** 0.5, 1)
+        grey = shrink(grey, (round(grey.shape[1] * scale), round(grey.shape[0] * scale)))
+        view = _View(grey, depth_m, intrinsics, cv2.dilate(hands.view(np.uint8), HAND_MARGIN))
+        key = self._keyframe
+        if key is None:
+            return self._estimate() if self._take_keyframe(view) else None
+        fit = self._follow(key, view, self._camera_T_previous @ self._camera_T_key)
+        fit = fit or self._follow(key, view, self._camera_T_key)  # the head may have stopped dead
+        if fit is None:
+            self._camera_T_previous, self._covariance = np.eye(4), key.covariance + self._in_world(UNSEEN_MOTION)
+            self._take_keyframe(view)
+            return None
+        self._camera_T_previous = fit.camera_T_key @ invert(self._camera_T_key)
+        self._camera_T_key = fit.camera_T_key
+        self._world_T_camera = key.world_T_key @ invert(fit.camera_T_key)
+        self._covariance = key.covariance + self._in_world(fit.covariance)
+        turned = fit.camera_T_key[:3, :3].trace() < 1 + 2 * np.cos(KEEP_TURN_RAD)
+        shifted = np.linalg.norm(fit.camera_T_key[:3, 3]) > KEEP_SHIFT_M
+        if turned or shifted or fit.inliers.sum() < KEEP_SHARE * len(key.points_m):
+            self._take_keyframe(view)
+        return self._estimate()
+
+    def _follow(self, key: _Keyframe, view: _View, guess_camera_T_key: np.ndarray) -> Fit | None:
+        if key.grey.shape != view.grey.shape:
+            return None
+        guesses_px = np.nan_to_num(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), nan=-1)
+        tried = np.flatnonzero(view.clear_of_hands(guesses_px))
+        if len(tried) < MIN_INLIERS:
+            return None
+        found_px, status, difference = cv2.calcOpticalFlowPyrLK(
+            key.grey,
+            view.grey,
+            key.corners_px[tried],
+            view.pixels_in(view.grey, guesses_px[tried]).astype(np.float32),
+            winSize=(LK_WINDOW_PX, LK_WINDOW_PX),
+            maxLevel=LK_LEVELS,
+            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )
+        found_px = view.pixels_from(view.grey, found_px)
+        good = (status.ravel() == 1) & (difference.ravel() < MAX_PATCH_DIFFERENCE) & view.clear_of_hands(found_px)
+        return fit_pose(key.points_m[tried[good]], view.intrinsics.rays(found_px[good]), view.depths_at(found_px[good]))
+
+    def _take_keyframe(self, view: _View) -> bool:
+        """Make this view the keyframe, if it has enough corners with depth."""
+        half = cv2.resize(view.grey, None, fx=0.5, fy=0.5)
+        rows, columns = len(half) // CELL_PX, half.shape[1] // CELL_PX
+        strength = cv2.cornerMinEigenVal(half, 3)[: rows * CELL_PX, : columns * CELL_PX]
+        strength[:2] = strength[-2:] = strength[:, :2] = strength[:, -2:] = 0
+        cells = strength.reshape(rows, CELL_PX, columns, CELL_PX).swapaxes(1, 2).reshape(-1, CELL_PX**2)
+        cell = np.flatnonzero(cells.max(1) > MIN_CORNER_STRENGTH)
+        best = cells[cell].argmax(1)
+        corners = CELL_PX * np.array(divmod(cell, columns)) + divmod(best, CELL_PX)
+        pixels = view.pixels_from(half, corners[::-1].T)
+        depths_m = view.depths_at(pixels)
+        usable = ~np.isnan(depths_m) & view.clear_of_hands(pixels)
+        if usable.sum() < 1.5 * MIN_INLIERS:
+            return False
+        corners_px = view.pixels_in(view.grey, pixels[usable]).astype(np.float32)
+        points_m = view.intrinsics.rays(pixels[usable]) * depths_m[usable, None]
+        self._keyframe = _Keyframe(view.grey, corners_px, points_m, self._world_T_camera, self._covariance)
+        self._camera_T_key = np.eye(4)
+        return True
+
+    def _in_world(self, covariance: np.ndarray) -> np.ndarray:
+        lift = adjoint(self._world_T_camera)
+        return lift @ covariance @ lift.T
+
+    def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
+        about_camera = adjoint(pose_from(np.eye(3), -self._world_T_camera[:3, 3]))
+        return self._world_T_camera.copy(), about_camera @ self._covariance @ about_camera.T
+
+
+def _read(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    columns, rows = np.rint(pixels).astype(int).T
+    return image[rows.clip(0, len(image) - 1), columns.clip(0, image.shape[1] - 1)].T

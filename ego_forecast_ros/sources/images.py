@@ -1,0 +1,95 @@
+"""Decode sensor_msgs images and calibration. Messages from rclpy and from rosbags both fit."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.frame import Frame, check_size
+from ego_forecast_ros.geometry.camera import Intrinsics
+from ego_forecast_ros.timing import NS_PER_S
+
+# Encoding: bytes per pixel, and the conversion to RGB.
+COLOUR_ENCODINGS = {
+    "rgb8": (3, None),
+    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    "rgba8": (4, cv2.COLOR_RGBA2RGB),
+    "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
+}
+# Encoding: type, and metres per unit (REP 118).
+DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
+
+
+def stamp_of(message: Any) -> int:
+    return int(message.header.stamp.sec) * NS_PER_S + int(message.header.stamp.nanosec)
+
+
+def decode_frame(colour: Any, depth: Any = None, camera_info: Any = None) -> Frame:
+    rgb = decode_colour(colour)
+    if depth is None:
+        return Frame(stamp_of(colour), rgb)
+    frame_ids = [message.header.frame_id.lstrip("/") for message in (depth, colour)]
+    if all(frame_ids) and frame_ids[0] != frame_ids[1]:
+        raise EgoForecastError(
+            "depth is in frame {} and colour in {}; use depth registered to colour".format(*frame_ids)
+            + " (realsense2_camera: align_depth.enable:=true)"
+        )
+    return Frame(stamp_of(colour), rgb, decode_depth(depth), decode_intrinsics(camera_info, rgb.shape[1::-1]))
+
+
+def decode_colour(image: Any) -> np.ndarray:
+    if hasattr(image, "format"):  # CompressedImage
+        bgr = decode_file(np.frombuffer(image.data, np.uint8), cv2.IMREAD_COLOR, f"a {image.format!r} image")
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    if image.encoding not in COLOUR_ENCODINGS:
+        raise EgoForecastError(f"colour is {image.encoding!r}; it must be one of {', '.join(COLOUR_ENCODINGS)}")
+    channels, conversion = COLOUR_ENCODINGS[image.encoding]
+    if channels == 2 and image.width % 2:
+        raise EgoForecastError(f"a {image.encoding} image must have an even width, got {image.width}")
+    pixels = _rows(image, channels).reshape(image.height, image.width, channels)
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def decode_depth(image: Any) -> np.ndarray:
+    if image.encoding not in DEPTH_ENCODINGS:
+        raise EgoForecastError(f"depth is {image.encoding!r}; it must be one of {', '.join(DEPTH_ENCODINGS)}")
+    kind, unit_m = DEPTH_ENCODINGS[image.encoding]
+    dtype = np.dtype((">" if image.is_bigendian else "<") + kind)
+    return np.multiply(_rows(image, dtype.itemsize).view(dtype), unit_m, dtype=np.float32)
+
+
+def decode_intrinsics(info: Any, size: tuple[int, ...]) -> Intrinsics:
+    """Return the calibration of images of `size`, after the message's region of interest and binning."""
+    k, d = (info.k, info.d) if hasattr(info, "k") else (info.K, info.D)  # ROS 1 writes them in capitals
+    bins = max(info.binning_x, 1), max(info.binning_y, 1)
+    fisheye = info.distortion_model == "equidistant"
+    if any(d) and not fisheye and info.distortion_model not in ("plumb_bob", "rational_polynomial"):
+        raise EgoForecastError(f"the distortion model {info.distortion_model!r} is not supported")
+    cx, cy = (k[2] - info.roi.x_offset + 0.5) / bins[0] - 0.5, (k[5] - info.roi.y_offset + 0.5) / bins[1] - 0.5
+    distortion = tuple(d[:4]) if fisheye else tuple(d) if any(d) else ()
+    intrinsics = Intrinsics(float(k[0] / bins[0]), float(k[4] / bins[1]), float(cx), float(cy), distortion, fisheye)
+    calibrated = (info.roi.width or info.width) // bins[0], (info.roi.height or info.height) // bins[1]
+    if calibrated != size:
+        raise EgoForecastError("camera_info is for {}x{} images, but colour is {}x{}".format(*calibrated, *size))
+    return intrinsics
+
+
+def decode_file(data: np.ndarray, flags: int, name: str) -> np.ndarray:
+    image = cv2.imdecode(data, flags) if len(data) else None
+    if image is None:
+        raise EgoForecastError(f"{name} is corrupt, or neither JPEG nor PNG")
+    return image
+
+
+def _rows(image: Any, pixel_bytes: int) -> np.ndarray:
+    check_size(image.width, image.height)
+    data = np.frombuffer(image.data, np.uint8)
+    if image.step < image.width * pixel_bytes or len(data) < image.step * image.height:
+        shape = f"{image.width}x{image.height} {image.encoding}"
+        raise EgoForecastError(f"a {shape} image is truncated: {len(data)} bytes in rows of {image.step}")
+    return np.ascontiguousarray(
+        data[: image.step * image.height].reshape(image.height, -1)[:, : image.width * pixel_bytes]
+    )

@@ -1,0 +1,52 @@
+"""First-person clips as the pipeline sees them: the segmenter labels every frame."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.hands.finder import HandFinder
+from ego_forecast_ros.masks.features import FrameEncoder
+from ego_forecast_ros.runtimes.select import Network, load_networks
+from ego_forecast_ros.sources.video import read_video
+from ego_forecast_ros.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
+from ego_forecast_ros.training.hand_data import find_clips
+from ego_forecast_ros.training.loop import Run
+from ego_forecast_ros.training.motion_data import is_held_out
+from ego_forecast_ros.windows import resample
+
+
+class Clip(NamedTuple):
+    """Rows are a thirtieth of a second apart, whatever the video's rate."""
+
+    palms: np.ndarray  # (N, 2, 2), as in `Hands`
+    features: np.ndarray  # (N, 4, 48, 64) float16, from `FrameEncoder`
+
+
+def earlier_model(run: Run, name: str) -> Network:
+    """The model of that name in the run's own folder, or else the shipped one."""
+    return load_networks([name], models_dir=run.out_dir if (run.out_dir / f"{name}.onnx").exists() else None)[0][0]
+
+
+def perceive_clips(run: Run) -> tuple[list[Clip], list[Clip]]:
+    """Return training and validation clips."""
+    segmenter = earlier_model(run, "segmenter")
+    splits: tuple[list[Clip], list[Clip]] = [], []
+    for path in find_clips(run.data_dir, "*.mp4"):
+        clip = _perceive(path, segmenter)
+        if len(clip.palms) > 2 * FUTURE_STEPS:
+            splits[is_held_out(path.stem)].append(clip)
+    if not all(splits):
+        raise EgoForecastError(f"{run.data_dir} needs enough clips of over two seconds to hold one in eight out")
+    return splits
+
+
+def _perceive(path: Path, segmenter: Network) -> Clip:
+    finder, encoder, rows = HandFinder(segmenter), FrameEncoder(), []
+    for frame in read_video(path):
+        hands = finder.step(frame)
+        rows.append((frame.stamp_ns, hands.palms, encoder.step(frame.stamp_ns, hands)))
+    stamps_ns, palms, features = map(np.array, zip(*rows, strict=True))
+    wanted_ns = np.arange(stamps_ns[0], stamps_ns[-1] + 1000, NS_PER_S / STEP_HZ)
+    return Clip(resample(stamps_ns, palms, wanted_ns), resample(stamps_ns, features, wanted_ns).astype(np.float16))

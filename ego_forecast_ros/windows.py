@@ -1,0 +1,59 @@
+"""Sliding windows, sampled by time, so that any camera rate gives the same horizons."""
+
+import numpy as np
+
+from ego_forecast_ros.timing import NS_PER_S, STEP_HZ, continues
+
+JITTER_NS = 2_000_000
+
+
+def resample(stamps_ns: np.ndarray, rows: np.ndarray, wanted_ns: np.ndarray) -> np.ndarray:
+    """Interpolate rows in time, holding the first and last. Beside a NaN, the nearer row is taken as it is."""
+    position = np.interp(wanted_ns - stamps_ns[0], stamps_ns - stamps_ns[0], np.arange(len(stamps_ns)))
+    nearer = position.round().astype(int)
+    offset = position - nearer
+    base = rows[nearer]
+    change = rows[nearer + np.sign(offset).astype(int)] - base
+    change[np.isnan(change)] = 0
+    return base + change * abs(offset).astype(rows.dtype).reshape(-1, *[1] * (rows.ndim - 1))
+
+
+class Window:
+    """Keeps just enough rows to sample at `ages_steps` (thirtieths of a second, oldest first) before the newest."""
+
+    def __init__(self, ages_steps: np.ndarray, hold_oldest: bool = False) -> None:
+        self._ages_ns = (ages_steps * (NS_PER_S / STEP_HZ)).astype(np.int64)
+        self._hold_oldest = hold_oldest
+        self._stamps_ns, self._rows, self._count = np.zeros(0, np.int64), np.zeros(0), 0
+
+    @property
+    def stamps_ns(self) -> np.ndarray:
+        return self._stamps_ns[: self._count]
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._rows[: self._count]
+
+    def clear(self) -> None:
+        self._count = 0
+
+    def push(self, stamp_ns: int, row: np.ndarray) -> None:
+        """Copy a row in. A gap or a step back in time empties the window first."""
+        if self._count and not continues(int(self.stamps_ns[-1]), stamp_ns):
+            self.clear()
+        if self._count == len(self._rows):
+            first = max(int(np.searchsorted(self.stamps_ns, stamp_ns - self._ages_ns[0])) - 1, 0)
+            stamps_ns, rows = self.stamps_ns[first:], self.rows[first:].reshape(-1, *row.shape)
+            self._count, capacity = len(rows), 2 * len(rows) + 8
+            self._stamps_ns, self._rows = np.empty(capacity, np.int64), np.empty((capacity, *row.shape), row.dtype)
+            self.stamps_ns[:], self.rows[:] = stamps_ns, rows
+        self._stamps_ns[self._count], self._rows[self._count] = stamp_ns, row
+        self._count += 1
+
+    def sample(self) -> np.ndarray:
+        """Return one row per age. Times before the first row give NaN, unless `hold_oldest`."""
+        wanted_ns = self.stamps_ns[-1] - self._ages_ns
+        rows = resample(self.stamps_ns, self.rows, wanted_ns)
+        if not self._hold_oldest:
+            rows[wanted_ns < self.stamps_ns[0] - JITTER_NS] = np.nan
+        return rows

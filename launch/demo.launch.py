@@ -1,0 +1,13 @@
+"""Forecast from the built-in rendered scene, looping until Ctrl-C."""
+
+from launch import LaunchDescription
+
+from ego_forecast_ros.nodes.launching import INPUT_TOPICS, describe, node
+from ego_forecast_ros.settings import PlayerSettings
+
+
+def generate_launch_description() -> LaunchDescription:
+    player = node(
+        "player", PlayerSettings, hide=["scene", "recording", *INPUT_TOPICS], defaults={"scene": True, "loop": True}
+    )
+    return describe(player, hide=INPUT_TOPICS)

@@ -1,0 +1,44 @@
+"""Both builds: colcon's and pip's."""
+
+from glob import glob
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+NAME = "ego_forecast"
+MANIFEST = ElementTree.parse("package.xml")
+NODES = ("camera", "forecaster", "player", "recorder")
+TORCH = "torch>=2.5"
+
+setup(
+    name=NAME,
+    version=MANIFEST.findtext("version"),
+    description=MANIFEST.findtext("description"),
+    license=" AND ".join(element.text for element in MANIFEST.findall("license")),
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["ego_forecast_ros*"]), "ego_forecast_ros.models"],
+    package_dir={"ego_forecast_ros.models": "models"},
+    package_data={"": ["*.json", "*.md", "*.npz", "*.onnx", "*.xml", "py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml", "ego_forecast_ros/nodes/fastdds.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.*")),
+    ],
+    install_requires=[
+        "numpy>=1.26",
+        "onnxruntime>=1.18",
+        "opencv-python-headless>=4.9",
+        "rosbags>=0.11",
+        "pyrealsense2>=2.55; sys_platform == 'linux' and platform_machine == 'x86_64'",
+    ],
+    extras_require={
+        "cuda": [TORCH, "cupy-cuda13x"],
+        "train": [TORCH, "huggingface_hub", "onnx", "safetensors"],
+    },
+    entry_points={
+        "console_scripts": [
+            "ego-forecast = ego_forecast_ros.cli:main",
+            *(f"ego_{node} = ego_forecast_ros.nodes.{node}:main" for node in NODES),
+        ]
+    },
+)
