@@ -46,7 +46,7 @@ class Forecaster:
         palms_camera_m, pose = np.full((2, 3), np.nan), None
         if frame.depth_m is not None and frame.intrinsics is not None:
             palms_camera_m = palms_in_camera(palms_px, hand_mask, frame.depth_m, frame.intrinsics)
-            pose = self._odometry.step(frame.rgb, frame.depth_m, frame.intrinsics, hands.probabilities.any(0))
+            pose = self._odometry.step(frame.rgb, frame.depth_m, frame.intrinsics, hands.probabilities.sum(0) > 0)
         world_T_camera, pose_covariance = pose or (None, None)
         palms_m = np.full((2, 3), np.nan) if world_T_camera is None else transform(world_T_camera, palms_camera_m)
 

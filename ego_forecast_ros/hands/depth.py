@@ -9,7 +9,7 @@ PATCH_RADIUS_RAD = 0.06  # 3 cm at half a metre
 PATCH_SAMPLES = 8  # from its centre to its edge
 MIN_AGREEING_SHARE = 0.3  # below it, what depth there is may be the background showing past the mask's edge
 AGREEMENT_M = 0.04
-SKIN_TO_CENTRE_M = 0.01
+SKIN_TO_CENTRE_M = 0.015  # half the thickness of a hand
 
 
 def palms_in_camera(

@@ -26,14 +26,15 @@ class Health:
     def count(self, states: tuple[TrackState, ...], step_s: float) -> None:
         self.processed += 1
         self.forecast += TrackState.FORECAST in states
-        self.states, self.rejection = states, None
+        self.states = states
         self._steps_ms.append(1000 * step_s)
 
     def report(self, input_problem: str | None, counts: dict[str, int]) -> None:
         now_s, frames = time.monotonic(), self.processed - self._reported_count
         rate_hz = frames / (now_s - self._reported_s)
         self._reported_s, self._reported_count = now_s, self.processed
-        problem = input_problem or self.rejection or (None if frames else "colour and depth stamps do not match")
+        problem = self.rejection or input_problem or (None if frames else "colour and depth stamps do not match")
+        self.rejection = None
         if problem and problem != self._logged and now_s - self._started_s > GRACE_S:
             self._node.get_logger().warning(problem)
             self._logged = problem

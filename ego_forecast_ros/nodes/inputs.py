@@ -71,14 +71,14 @@ class CameraInputs:
         if colours and depths and self._info:
             return None
         if colours and depths:
-            return f"nothing on {self._calibration.topic}; set camera_info_topic:="
+            return f"waiting for {self._calibration.topic}; if it is the wrong topic, set camera_info_topic:="
         known = self._node.get_topic_names_and_types()
         images = [t for t, kinds in known if "sensor_msgs/msg/Image" in kinds and self._node.count_publishers(t)]
         own = self._node.get_fully_qualified_name() + "/"
         offered = ", ".join(topic for topic in images if not topic.startswith(own)) or "none"
         topic, setting = (self._depth.topic, "depth_topic") if colours else (self._colour.topic, "color_topic")
-        effect = ", so there are no 3D forecasts" if colours else ""
-        return f"nothing on {topic}{effect}; set {setting}:= (image topics being published: {offered})"
+        effect = ", with no 3D forecasts until then" if colours else ""
+        return f"waiting for {topic}{effect}; if it is the wrong topic, set {setting}:= (image topics: {offered})"
 
     def _match(self) -> None:
         for subscription in (self._colour, self._depth, self._calibration):

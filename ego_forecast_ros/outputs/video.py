@@ -25,7 +25,7 @@ class VideoFile:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.frames = path, 0
         self._writer = cv2.VideoWriter()
-        self._bgr = np.zeros(0, np.uint8)
+        self._bgr: np.ndarray = np.zeros(0, np.uint8)
         self._stamp_ns, self._clock_frames = 0, 0.0
 
     def add(self, stamp_ns: int, rgb: np.ndarray) -> None:

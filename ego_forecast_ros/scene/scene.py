@@ -89,4 +89,4 @@ def _sense(canvas: Canvas, rng: np.random.Generator) -> tuple[np.ndarray, np.nda
     nearest_m = cv2.erode(true_m, np.ones((1, shadow_px), np.uint8), anchor=(0, 0))
     dropout = textures.noise(rng, size, (width // 12, height // 12)) > 2.1
     depth_m[(nearest_m < 0.93 * true_m) | dropout | (true_m < MIN_RANGE_M) | (true_m > MAX_RANGE_M)] = 0
-    return rgb, depth_m.round(3)
+    return rgb, np.rint(1000 * depth_m) * np.float32(0.001)

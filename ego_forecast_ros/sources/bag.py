@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.rosbag1 import ReaderError as Ros1Error
-from rosbags.rosbag2 import ReaderError as Ros2Error
+from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from ego_forecast_ros.errors import EgoForecastError
@@ -27,7 +25,9 @@ def read_bag(path: Path, topics: BagTopics) -> Iterator[Frame]:
             if "/file_version" not in reader.topics:
                 yield from _read_frames(reader, _choose_topics(reader, topics), str(path))
                 return
-    except (AnyReaderError, Ros1Error, Ros2Error) as error:
+    except EgoForecastError:
+        raise
+    except Exception as error:  # damage surfaces as the error of whichever decoder meets it
         raise EgoForecastError(f"cannot read the bag {path}: {error}") from error
     yield from read_realsense(
         CameraSettings(playback=str(path))

@@ -53,7 +53,8 @@ def _stamped_images(folder: Path) -> list[tuple[int, Path]]:
 def _read_camera(path: Path) -> tuple[Intrinsics, float, tuple[int, int] | None]:
     try:
         camera = json.loads(path.read_bytes())
-        intrinsics = Intrinsics(*(float(camera[key]) for key in ("fx", "fy", "cx", "cy")), camera.get("distortion", ()))
+        fx, fy, cx, cy = (float(camera[key]) for key in ("fx", "fy", "cx", "cy"))
+        intrinsics = Intrinsics(fx, fy, cx, cy, camera.get("distortion", ()))
         depth_scale_m = float(camera["depth_scale_m"])
         if not 0 < depth_scale_m <= 0.01:
             raise ValueError(f"depth_scale_m is {depth_scale_m}; it is metres per unit, 0.001 for millimetres")

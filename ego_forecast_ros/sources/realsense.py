@@ -21,7 +21,8 @@ def read_realsense(mode: CameraSettings) -> Generator[Frame, None, None]:
     try:
         import pyrealsense2 as rs
     except ImportError as error:
-        raise EgoForecastError(f"RealSense needs pyrealsense2; run `pip install pyrealsense2` ({error})") from error
+        fix = "sudo apt install libusb-1.0-0" if "libusb" in str(error) else "pip install pyrealsense2"
+        raise EgoForecastError(f"cannot load the RealSense SDK ({error}); run `{fix}`") from error
     try:
         pipeline = rs.pipeline()
         device = pipeline.start(_configure(rs, mode)).get_device()

@@ -47,7 +47,7 @@ def train_egogan(run: Run) -> None:
 
     def update(rng: np.random.Generator) -> Figures:
         clips = [training[n] for n in rng.integers(len(training), size=BATCH_SIZE)]
-        samples = [_sample(clip, rng.integers(len(clip.features) - FUTURE_STEPS), rng) for clip in clips]
+        samples = [_sample(clip, int(rng.integers(len(clip.features) - FUTURE_STEPS)), rng) for clip in clips]
         inputs, masks, real = (run.tensor(np.stack(part)) for part in zip(*samples, strict=True))
         features = network.encode(inputs.contiguous(memory_format=torch.channels_last))
         motion = network.generator(features[-1].detach())
@@ -69,9 +69,7 @@ def train_egogan(run: Run) -> None:
         return {f"F1 over zero motion at step {n}": m for n, m in margins} | {"head motion error / zero": float(error)}
 
     fit(run, both, [for_masks, for_generator, for_discriminator], update, validate)
-    with torch.no_grad():
-        figures = validate()
-    export(run, network, CONFIG, figures)
+    export(run, network, CONFIG, validate)
 
 
 def _prepare(clip: Clip, usst_image: Network) -> _Prepared:

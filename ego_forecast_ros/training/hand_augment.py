@@ -5,10 +5,10 @@ import numpy as np
 
 from ego_forecast_ros.hands.grid import INPUT_SIZE
 from ego_forecast_ros.scene import textures
-from ego_forecast_ros.training.hand_data import UNSURE, Example
+from ego_forecast_ros.training.hand_data import Example
 
 SIZE = np.array(INPUT_SIZE)
-SWAP_SIDES = np.array([0, 2, 1, UNSURE], np.uint8)
+SWAP_SIDES = np.array([0, 2, 1, *range(3, 256)], np.uint8)
 
 
 def make_backgrounds(examples: list[Example], rng: np.random.Generator) -> list[np.ndarray]:
@@ -66,7 +66,7 @@ def _reframe(example: Example, rng: np.random.Generator) -> Example:
     rgb = cv2.warpAffine(rgb, warp, INPUT_SIZE, borderMode=cv2.BORDER_REPLICATE)
     labels = cv2.warpAffine(labels, warp, INPUT_SIZE, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     palms_px = palms_px @ linear.T + warp[:, 2]
-    return Example(rgb, SWAP_SIDES[labels], palms_px[::-1]) if flip else Example(rgb, labels, palms_px)
+    return Example(rgb, cv2.LUT(labels, SWAP_SIDES), palms_px[::-1]) if flip else Example(rgb, labels, palms_px)
 
 
 def _background(backgrounds: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -99,7 +99,7 @@ def _degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     rgb = cv2.LUT(rgb, textures.to_bytes(black + (255 - black) * np.linspace(0, 1, 256) ** rng.lognormal(-0.05, 0.22)))
     if rng.random() < 0.25:
         streak = cv2.line(np.zeros((7, 7), np.float32), (3, 3), rng.integers(0, 7, 2).tolist(), 1)
-        streak += streak[::-1, ::-1].copy()
+        streak = cv2.add(streak, cv2.flip(streak, -1))
         rgb = cv2.filter2D(rgb, -1, streak / streak.sum())
     elif rng.random() < 0.25:
         rgb = cv2.addWeighted(rgb, 2, cv2.blur(rgb, (3, 3)), -1, 0)

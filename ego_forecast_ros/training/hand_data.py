@@ -42,7 +42,7 @@ def read_labelled_clip(labels_path: Path) -> list[Example]:
     clip = _doubt_sleeves([Example(*parts) for parts in zip(images, masks, palms_px, strict=True)])
     for example, hands_px in zip(clip, landmarks_px, strict=True):
         for hand in np.flatnonzero(np.isfinite(hands_px).all((1, 2))):
-            _doubt_forearm(example, hand + 1, hands_px[hand, WRIST], hands_px[hand, MIDDLE_KNUCKLE])
+            _doubt_forearm(example, int(hand) + 1, hands_px[hand, WRIST], hands_px[hand, MIDDLE_KNUCKLE])
     return clip
 
 

@@ -101,10 +101,15 @@ def _resume(run: Run, parts: Sequence[Any]) -> int:
     return saved["step"]
 
 
-def export(run: Run, network: Any, config: dict[str, Any], validation: Figures) -> None:
-    """Write the weights in half precision, an ONNX graph of those same rounded values, and the recipe."""
-    state = {key: value.detach().cpu().half() for key, value in network.state_dict().items()}
-    network.cpu().eval().load_state_dict(state)
+def export(run: Run, network: Any, config: dict[str, Any], validate: Callable[[], Figures]) -> None:
+    """Round the weights for storage, validate them as rounded, and write them with their ONNX graph and recipe."""
+    # Only weight matrices are halved: statistics can exceed half precision's range.
+    matrices = {name for name, parameter in network.named_parameters() if parameter.ndim > 1}
+    state = {key: (value.half() if key in matrices else value).cpu() for key, value in network.state_dict().items()}
+    network.eval().load_state_dict(state)
+    with torch.no_grad():
+        validation = validate()
+    network.cpu()
     stem = run.out_dir / run.name
     np.savez_compressed(stem.with_suffix(".npz"), **{key: value.numpy() for key, value in state.items()})
     with warnings.catch_warnings():

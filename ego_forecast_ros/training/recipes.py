@@ -38,8 +38,11 @@ def train(name: str, data_dir: Path, out_dir: Path, steps: int | None = None, se
 
     out_dir.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)
     recipe = RECIPES[name]
     run = Run(name, data_dir, out_dir, steps or recipe.steps, seed)
-    getattr(import_module(f"{__package__}.{recipe.module}"), recipe.function)(run)
+    torch.set_flush_denormal(True)  # decayed weights would otherwise slow the CPU many times over
+    try:
+        getattr(import_module(f"{__package__}.{recipe.module}"), recipe.function)(run)
+    finally:
+        torch.set_flush_denormal(False)
     run.checkpoint_path.unlink(missing_ok=True)

@@ -30,7 +30,8 @@ PALM_SPREAD_CELLS = 0.9
 
 def train_segmenter(run: Run) -> None:
     rng = np.random.default_rng(run.seed)
-    by_source, validation = defaultdict(list), []
+    by_source: dict[str, list[Example]] = defaultdict(list)
+    validation = []
     for path in find_clips(run.data_dir, "*.npz"):
         clip = read_labelled_clip(path)
         if is_held_out(path.stem):
@@ -54,7 +55,7 @@ def train_segmenter(run: Run) -> None:
             parameter.requires_grad_(False)
     trunk = [p for p in network.blocks.parameters() if p.requires_grad]
     decoder = [p for name, p in network.named_parameters() if not name.startswith(("blocks", "stem"))]
-    groups = [{"params": trunk, "lr": 1e-3}, {"params": decoder, "lr": 3e-3}]
+    groups = [{"params": trunk, "lr": 2.5e-4}, {"params": decoder, "lr": 3e-3}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
     # Without hardware support, bfloat16 is far slower than float32.
     use_bfloat16 = run.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
@@ -73,9 +74,7 @@ def train_segmenter(run: Run) -> None:
         return _score(run, network, validation)
 
     fit(run, network, [optimiser], update, validate)
-    with torch.no_grad():
-        figures = validate()
-    export(run, network, CONFIG, figures)
+    export(run, network, CONFIG, validate)
 
 
 def load_pretrained_trunk(network: Segmenter) -> None:

@@ -86,8 +86,7 @@ def train(
     with torch.no_grad():
         distances2 = torch.cat([score(batch)[1] for batch in validation.values()])
         network.calibration *= (distances2.quantile(0.95, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
-        figures = validate()
-    export(run, network, config, figures)
+    export(run, network, config, validate)
 
 
 def _mahalanobis2(miss: Tensor, factors: Tensor) -> Tensor:

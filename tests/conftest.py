@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from ego_forecast_ros import Forecaster
+from ego_forecast_ros.scene.bag import write_bag
+from ego_forecast_ros.scene.scene import Scene
+
+from support import REPOSITORY, unavailable
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+os.environ.update(
+    ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_STATIC_PEERS="", ROS_DOMAIN_ID=str(20 + os.getpid() % 50)
+)
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros_log"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real recordings, which are not part of the repository."""
+    folder = Path(os.environ.get("EGO_FORECAST_DATA", REPOSITORY.parent / "shared/data"))
+    if not folder.is_dir():
+        unavailable(f"no real data at {folder}; set EGO_FORECAST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def rendered():
+    """Four seconds of (frame, truth)."""
+    return list(Scene(seed=3, duration_s=4))
+
+
+@pytest.fixture(scope="session")
+def frames(rendered):
+    return [frame for frame, _ in rendered]
+
+
+@pytest.fixture(scope="session")
+def results(frames):
+    forecaster = Forecaster("cpu")
+    return [forecaster.step(frame) for frame in frames]
+
+
+@pytest.fixture(scope="session")
+def bag(frames, tmp_path_factory):
+    path = tmp_path_factory.mktemp("bags") / "scène 1"
+    write_bag(path, frames[:45])
+    return path
+
+
+@pytest.fixture
+def realsense():
+    try:
+        import pyrealsense2
+    except ImportError as error:
+        unavailable(str(error))
+    return pyrealsense2
+
+
+@pytest.fixture
+def graph():
+    from ros_support import open_graph
+
+    with open_graph() as opened:
+        yield opened

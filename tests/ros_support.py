@@ -1,0 +1,110 @@
+"""Start the installed nodes as real processes, and talk to them from this one."""
+
+import signal
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryFile
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import CameraInfo, Image
+
+from ego_forecast_ros.image_fields import depth_to_mm
+from ego_forecast_ros.nodes import messages
+from ego_forecast_ros.nodes.transport import use_transport_profile
+from ego_forecast_ros.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
+from ego_forecast_ros.sources.images import stamp_of
+
+from support import BIN
+
+PATIENCE_S = 60
+TRAJECTORIES = "/ego_forecast/trajectories"
+
+
+class Process(subprocess.Popen):
+    def __init__(self, command, log, **options):
+        super().__init__(list(map(str, command)), stdout=log, stderr=log, **options)
+        self.log = log
+
+    @property
+    def output(self):
+        self.log.seek(0)
+        return self.log.read().decode()
+
+    def interrupt(self):
+        """Ctrl-C as `ros2 launch` delivers it: twice."""
+        for _ in range(2):
+            self.send_signal(signal.SIGINT)
+            time.sleep(0.05)
+        assert self.wait(PATIENCE_S) == 0, self.output
+        assert "Traceback" not in self.output
+
+
+class Graph:
+    def __init__(self, node, executor, stack):
+        self.node, self.executor, self.stack = node, executor, stack
+        self.heard, self.processes, self.camera = defaultdict(list), [], {}
+
+    def run(self, *command, **options):
+        process = Process(command, self.stack.enter_context(TemporaryFile("a+b")), **options)  # noqa: SIM115
+        self.stack.callback(process.wait, PATIENCE_S)
+        self.stack.callback(process.send_signal, signal.SIGINT)
+        self.processes.append(process)
+        return process
+
+    def start(self, name, env=None, **parameters):
+        arguments = [part for key, value in parameters.items() for part in ("-p", f"{key}:={value}")]
+        return self.run(BIN / f"ego_{name}", "--ros-args", *arguments, env=env)
+
+    def listen(self, topic, kind, qos=300):
+        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+        return self.heard[topic]
+
+    def until(self, condition, action=lambda: None):
+        """Spin until `condition` holds, repeating `action` every tenth of a second."""
+        deadline_s, due_s = time.monotonic() + PATIENCE_S, 0
+        while not condition():
+            assert time.monotonic() < deadline_s, "\n".join(process.output for process in self.processes)
+            if time.monotonic() > due_s:
+                due_s = time.monotonic() + 0.1
+                action()
+            self.executor.spin_once(timeout_sec=0.02)
+
+    def be_camera(self, qos=5, depth=True):
+        kinds = {CAMERA_INFO_TOPIC: CameraInfo, DEPTH_TOPIC: Image} if depth else {}
+        for topic, kind in (kinds | {COLOR_TOPIC: Image}).items():
+            self.camera[topic] = self.node.create_publisher(kind, topic, qos)
+
+    def send(self, frame, damage=lambda colour: None):
+        head = messages.header(frame.stamp_ns, OPTICAL_FRAME)
+        colour = messages.image(head, frame.rgb)
+        damage(colour)
+        info, depth = (
+            messages.camera_info(head, frame.intrinsics, frame.size),
+            messages.image(head, depth_to_mm(frame.depth_m)),
+        )
+        for topic, publisher in self.camera.items():
+            publisher.publish({CAMERA_INFO_TOPIC: info, DEPTH_TOPIC: depth, COLOR_TOPIC: colour}[topic])
+
+    def answer(self, frame, topic=TRAJECTORIES):
+        """Send a frame until its answer comes, so that no test depends on speed."""
+        self.until(lambda: self.find(topic, frame), lambda: self.send(frame))
+        return self.find(topic, frame)
+
+    def find(self, topic, frame):
+        return next((message for message in self.heard[topic] if stamp_of(message) == frame.stamp_ns), None)
+
+
+@contextmanager
+def open_graph():
+    use_transport_profile()
+    context = rclpy.Context()
+    rclpy.init(context=context)
+    node, executor = rclpy.create_node("probe", context=context), SingleThreadedExecutor(context=context)
+    executor.add_node(node)
+    with ExitStack() as stack:
+        stack.callback(context.shutdown)
+        stack.callback(node.destroy_node)
+        yield Graph(node, executor, stack)

@@ -1,0 +1,63 @@
+"""Helpers that several test files share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from ego_forecast_ros.image_fields import depth_to_mm
+from ego_forecast_ros.outputs.video import VideoFile
+
+REPOSITORY = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+
+def unavailable(reason):
+    """Skip, except in CI, where everything must run."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def stamp(index, rate_hz=30):
+    return 10**9 + round(index * 1e9 / rate_hz)
+
+
+def iou(a, b):
+    return (a & b).sum() / (a | b).sum()
+
+
+def write_video(path, frames):
+    video = VideoFile(path)
+    for frame in frames:
+        video.add(frame.stamp_ns, frame.rgb)
+    video.close()
+    return path
+
+
+def write_folder(folder, frames):
+    for name in ("rgb", "depth"):
+        (folder / name).mkdir(parents=True)
+    for frame in frames:
+        name = f"{frame.stamp_ns // 10**9}.{frame.stamp_ns % 10**9:09d}.png"
+        cv2.imwrite(str(folder / "rgb" / name), frame.rgb[..., ::-1])
+        cv2.imwrite(str(folder / "depth" / name), depth_to_mm(frame.depth_m))
+    camera = {key: getattr(frames[0].intrinsics, key) for key in ("fx", "fy", "cx", "cy")}
+    width, height = frames[0].size
+    (folder / "camera.json").write_text(json.dumps(camera | {"depth_scale_m": 0.001, "width": width, "height": height}))
+    return folder
+
+
+def assert_same_depth(actual_m, expected_m):
+    np.testing.assert_allclose(actual_m, expected_m, atol=6e-4)

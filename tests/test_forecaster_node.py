@@ -1,0 +1,190 @@
+import os
+import threading
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from nav_msgs.msg import Odometry, Path
+from numpy.testing import assert_allclose
+from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from visualization_msgs.msg import Marker, MarkerArray
+
+from ego_forecast_ros import TrackState, trajectories_from_cloud
+from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
+from ego_forecast_ros.nodes import messages
+from ego_forecast_ros.nodes.mailbox import Mailbox
+from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
+from ego_forecast_ros.settings import COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
+from ego_forecast_ros.sources.images import decode_colour, stamp_of
+
+from ros_support import TRAJECTORIES
+from support import stamp, unavailable
+
+MASKS = ("current", "short", "middle", "long")
+TOPICS = {"trajectories": PointCloud2, "left/path": Path, "right/path": Path, "odom": Odometry, "overlay": Image}
+TOPICS |= {
+    f"masks/{name}/{part}": kind for name in MASKS for part, kind in (("image", Image), ("camera_info", CameraInfo))
+}
+
+
+def endless(frame):
+    return (replace(frame, stamp_ns=stamp(index)) for index in count())
+
+
+def diagnosed(diagnostics):
+    return {pair.key: pair.value for pair in diagnostics[-1].status[0].values} if diagnostics else {}
+
+
+def test_every_topic_carries_what_the_library_computes(graph, frames, results):
+    heard = {
+        name: graph.listen(f"/ego_forecast/{name}", kind) for name, kind in (TOPICS | {"markers": MarkerArray}).items()
+    }
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    graph.be_camera()
+    node = graph.start("forecaster", device="cpu")
+    graph.until(lambda: len(diagnostics) >= 2)
+    for frame in frames[:12]:
+        graph.answer(frame, "/ego_forecast/overlay")
+    frame, result = frames[11], results[11]
+    graph.until(
+        lambda: all(graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS) and len(heard["markers"]) == 12
+    )
+    last = {name: graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS}
+
+    ahead = trajectories_from_cloud(last["trajectories"])
+    assert last["trajectories"].header.frame_id == "ego_odom"
+    assert ahead.states == (TrackState.FORECAST,) * 2
+    assert_allclose(ahead.positions_m, result.trajectories.positions_m, atol=1e-3)
+    poses = last["right/path"].poses
+    assert_allclose([pose.pose.position.y for pose in poses], ahead.positions_m[1, :, 1], atol=1e-6)
+    assert_allclose([stamp_of(pose) - frame.stamp_ns for pose in poses], ahead.offsets_s * 1e9, atol=1)
+    assert not heard["left/path"][0].poses
+    assert_allclose(last["odom"].pose.pose.position.z, result.world_T_camera[2, 3], atol=1e-4)
+    current = decode_colour(last["masks/current/image"])
+    assert np.array_equal(current[..., 2] // 255 + current[..., 0] // 255 * 2, result.hand_mask)
+    for name, probabilities in zip(MASKS[1:], result.future_masks, strict=True):
+        assert_allclose(
+            decode_colour(last[f"masks/{name}/image"]).transpose(2, 0, 1)[[2, 0]] / 255, probabilities, atol=0.01
+        )
+        assert last[f"masks/{name}/camera_info"].k[0] == pytest.approx(frame.intrinsics.fx / 10)
+    assert {marker.action for marker in heard["markers"][0].markers} == {Marker.DELETE}
+    region = heard["markers"][-1].markers[-1]
+    assert region.scale.z == pytest.approx(
+        2 * (7.815 * np.linalg.eigvalsh(ahead.covariances_m2[1, -1])[-1]) ** 0.5, 0.01
+    )
+
+    graph.until(lambda: stamp_of(heard["trajectories"][-1]) > frame.stamp_ns and not heard["right/path"][-1].poses)
+    assert trajectories_from_cloud(heard["trajectories"][-1]).states == (TrackState.STALE,) * 2
+    graph.until(
+        lambda: (
+            diagnosed(diagnostics)["frames_processed"] == "12"
+            and diagnostics[-1].status[0].level == DiagnosticStatus.ERROR
+        )
+    )
+    node.interrupt()
+    assert "running on the CPU" in node.output
+
+
+def test_a_flood_is_dropped_and_counted_rather_than_queued(graph, frames):
+    clouds, diagnostics = graph.listen(TRAJECTORIES, PointCloud2), graph.listen("/diagnostics", DiagnosticArray)
+    graph.be_camera()
+    graph.start("forecaster")
+    source = endless(frames[0])
+    graph.answer(next(source))
+    graph.until(
+        lambda: int(diagnosed(diagnostics).get("frames_dropped", 0)),
+        lambda: [graph.send(next(source)) for _ in range(20)],
+    )
+    newest = next(source)
+    assert graph.answer(newest)
+    assert len(clouds) < (newest.stamp_ns - stamp(0)) * 30 / 1e9
+
+
+def test_the_mailbox_keeps_only_the_newest():
+    mailbox = Mailbox()
+    for item in "abc":
+        mailbox.put(item)
+    items = mailbox.until(threading.Event())
+    assert (next(items), next(items), mailbox.dropped) == ("c", None, 2)
+
+
+@pytest.mark.parametrize(
+    ("qos", "reliability"), [(5, ReliabilityPolicy.RELIABLE), (qos_profile_sensor_data, ReliabilityPolicy.BEST_EFFORT)]
+)
+def test_subscriptions_match_the_publisher(graph, frames, qos, reliability):
+    graph.listen(TRAJECTORIES, PointCloud2)
+    graph.be_camera(qos)
+    graph.start("forecaster")
+    clouds, source = graph.heard[TRAJECTORIES], endless(frames[0])
+    graph.until(lambda: clouds, lambda: graph.send(next(source)))
+    graph.until(lambda: len(graph.node.get_subscriptions_info_by_topic(COLOR_TOPIC)) == 1)
+    assert graph.node.get_subscriptions_info_by_topic(COLOR_TOPIC)[0].qos_profile.reliability == reliability
+
+
+def test_without_depth_it_forecasts_in_2d_survives_bad_images_and_says_what_is_wrong(graph, frames):
+    clouds, source = graph.listen(TRAJECTORIES, PointCloud2), endless(frames[0])
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    graph.be_camera(depth=False)
+    node = graph.start("forecaster")
+
+    def send_truncated():
+        graph.send(next(source), lambda colour: colour.data.pop())
+
+    graph.until(lambda: diagnostics and "truncated" in diagnostics[-1].status[0].message, send_truncated)
+    assert not clouds
+    graph.until(lambda: f"waiting for {DEPTH_TOPIC}" in node.output, lambda: graph.send(next(source)))
+    assert trajectories_from_cloud(clouds[0]).states == (TrackState.NO_DEPTH,) * 2
+
+
+def test_tf_joins_the_cameras_root_and_yields_to_another_parent(graph, frames):
+    if TFMessage is None:
+        unavailable("tf2_msgs is not installed")
+    heard, source = graph.listen("/tf", TFMessage), endless(frames[0])
+    mount = messages.transform(messages.header(0, "camera_link"), OPTICAL_FRAME, BODY_T_OPTICAL)
+    graph.node.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[mount]))
+    graph.be_camera()
+    graph.start("forecaster")
+
+    def edges():
+        return [(edge.header.frame_id, edge.child_frame_id) for message in heard for edge in message.transforms]
+
+    graph.until(lambda: heard, lambda: graph.send(next(source)))
+    assert edges()[0] == ("ego_odom", "camera_link")
+    assert_allclose(messages.matrix_of(heard[0].transforms[0].transform), np.eye(4), atol=1e-3)
+    mocap = graph.node.create_publisher(TFMessage, "/tf", 10)
+    tracked = TFMessage(transforms=[messages.transform(messages.header(0, "mocap"), "camera_link", np.eye(4))])
+    graph.until(
+        lambda: ("camera_link", "ego_odom") in edges(), lambda: (mocap.publish(tracked), graph.send(next(source)))
+    )
+
+
+def test_without_tf2_msgs_it_runs_and_says_so(graph, frames, tmp_path):
+    (tmp_path / "tf2_msgs.py").write_text("raise ImportError")
+    graph.listen(TRAJECTORIES, PointCloud2)
+    graph.be_camera()
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    node = graph.start("forecaster", env=os.environ | {"PYTHONPATH": path})
+    source = endless(frames[0])
+    graph.until(lambda: graph.heard[TRAJECTORIES], lambda: graph.send(next(source)))
+    assert "there is no TF" in node.output
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "message"),
+    [
+        ("forecaster", {"colour_topic": "/a"}, "the nearest is 'color_topic'"),
+        ("forecaster", {"publish_tf": "maybe"}, "publish_tf must be of type bool"),
+        ("forecaster", {"color_topic": "/a b"}, "Invalid topic name"),
+        ("player", {"recording": "absent.mcap"}, "absent.mcap does not exist"),
+        ("player", {"scene": "true", "rate": 0}, "rate must be"),
+        ("recorder", {"video": "a.txt"}, ".mp4"),
+    ],
+)
+def test_bad_parameters_stop_a_node_with_one_message(graph, name, parameters, message):
+    node = graph.start(name, **parameters)
+    assert node.wait(60) == 1
+    assert message in node.output
+    assert "Traceback" not in node.output

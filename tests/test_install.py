@@ -1,0 +1,89 @@
+"""Each way of installing, run outside the checkout."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from sensor_msgs.msg import PointCloud2
+
+from ego_forecast_ros import TrackState, trajectories_from_cloud
+
+from ros_support import TRAJECTORIES
+from support import REPOSITORY, call
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The working tree as a git repository of its own, so that builds leave the checkout alone."""
+    copy = tmp_path_factory.mktemp("workspace") / "src/ego_forecast"
+    shutil.copytree(
+        REPOSITORY, copy, ignore=shutil.ignore_patterns(".*", "build", "install", "log", "out", "*.egg-info")
+    )
+    call("git", "init", "-q", copy)
+    call("git", "-C", copy, "add", ".")
+    call("git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "Test")
+    return copy
+
+
+@pytest.fixture(scope="module")
+def colcon_install(source):
+    workspace = source.parents[1]
+    call(sys.executable, "-m", "colcon", "build", cwd=workspace)
+    return workspace / "install"
+
+
+def sourced(install, *command):
+    return ["bash", "-c", 'source "$0/setup.bash" && exec "$@"', install, *command]
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_a_pip_install_forecasts_without_torch_or_ros(way, source, bag, tmp_path):
+    environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "XDG_CACHE_HOME")}
+    requirements = [f"git+{source.as_uri()}"]
+    if way == "wheel":
+        call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, source, env=environment)
+        oldest = ["numpy==1.26.*", "opencv-python-headless<5"] if sys.version_info < (3, 13) else []
+        requirements = [*tmp_path.glob("*.whl"), *oldest]
+    call(sys.executable, "-m", "venv", tmp_path / "venv")
+    call(tmp_path / "venv/bin/pip", "install", "--no-compile", *requirements, env=environment)
+    call(tmp_path / "venv/bin/ego-forecast", "run", bag, "--out", "out", cwd=tmp_path, env=environment)
+    with np.load(tmp_path / "out/forecasts.npz") as saved:
+        assert np.isfinite(saved["positions_m"][5:]).all()
+    assert not [*tmp_path.glob("venv/lib/*/site-packages/torch"), *tmp_path.glob("venv/lib/*/site-packages/rclpy")]
+
+
+def test_a_colcon_build_has_what_ros2_launch_looks_for(colcon_install, bag, tmp_path):
+    prefix = colcon_install / "ego_forecast"
+    assert (prefix / "share/ament_index/resource_index/packages/ego_forecast").exists()
+    shared = {path.name for path in (prefix / "share/ego_forecast/launch").iterdir()}
+    assert shared == {"live.launch.py", "replay.launch.py", "demo.launch.py", "ego_forecast.rviz"}
+    assert {f"ego_{name}" for name in ("camera", "forecaster", "player", "recorder")} < set(
+        os.listdir(prefix / "lib/ego_forecast")
+    )
+    program = "from ego_forecast_ros.runtimes.weights import SHIPPED_MODELS; print(SHIPPED_MODELS)"
+    assert call(*sourced(colcon_install, sys.executable, "-c", program), cwd=tmp_path).startswith(str(prefix))
+    call(*sourced(colcon_install, prefix / "lib/ego_forecast/ego-forecast", "run", bag, "--out", "out"), cwd=tmp_path)
+
+
+def test_the_settings_import_without_any_dependency():
+    """`ros2 launch` runs in ROS's own Python, not in the venv."""
+    program = "import ego_forecast_ros.settings, ego_forecast_ros.nodes.transport; print('imported')"
+    assert "imported" in call(sys.executable, "-S", "-c", program, cwd=REPOSITORY)
+
+
+@pytest.mark.skipif(not find_spec("ros2launch"), reason="`ros2 launch` comes only with a ROS install")
+@pytest.mark.parametrize("name", ["live", "replay", "demo"])
+def test_each_launch_file_forecasts_and_stops_cleanly(name, graph, colcon_install, bag, tmp_path):
+    clouds = graph.listen(TRAJECTORIES, PointCloud2)
+    arguments = {"live": ["camera:=false"], "replay": [f"recording:={bag}", "loop:=true"], "demo": []}[name]
+    launch = graph.run(
+        *sourced(colcon_install, "ros2", "launch", "ego_forecast", f"{name}.launch.py", *arguments), cwd=tmp_path
+    )
+    if name == "live":
+        graph.start("player", recording=bag, loop="true")
+    graph.until(lambda: clouds and TrackState.FORECAST in trajectories_from_cloud(clouds[-1]).states)
+    launch.interrupt()
+    assert "has died" not in launch.output
