@@ -29,11 +29,12 @@ setup(
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.9",
         "rosbags>=0.11",
+        "tqdm",
         "pyrealsense2>=2.55; sys_platform == 'linux' and platform_machine == 'x86_64'",
     ],
     extras_require={
         "cuda": [TORCH, "cupy-cuda13x"],
-        "train": [TORCH, "huggingface_hub", "onnx", "safetensors"],
+        "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard"],
     },
     entry_points={
         "console_scripts": [

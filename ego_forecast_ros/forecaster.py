@@ -1,11 +1,11 @@
 """The whole pipeline, one frame at a time."""
 
 from dataclasses import replace
-from os import PathLike
 
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.camera import from_shares
 from ego_forecast_ros.geometry.poses import transform
 from ego_forecast_ros.hands.depth import palms_in_camera
 from ego_forecast_ros.hands.finder import HandFinder
@@ -13,7 +13,7 @@ from ego_forecast_ros.masks.forecaster import MaskForecaster
 from ego_forecast_ros.odometry.tracker import Odometry
 from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.runtimes.select import load_networks
-from ego_forecast_ros.runtimes.weights import MODEL_NAMES
+from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, Models
 from ego_forecast_ros.settings import DEFAULT_DEVICE
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
 from ego_forecast_ros.trajectories.types import TrackState
@@ -22,16 +22,24 @@ from ego_forecast_ros.trajectories.types import TrackState
 class Forecaster:
     """Forecast the wearer's hands. Nothing looks ahead, and the same frames give the same results.
 
-    `device` is "auto", "cpu" or "cuda". Weights in `models_dir` replace the shipped ones of the same name.
+    `device` is "auto", "cpu" or "cuda". `models` is a trained folder or an authors' USST checkpoint; the shipped
+    weights fill in for whatever it lacks.
     """
 
-    def __init__(self, device: str = DEFAULT_DEVICE, models_dir: str | PathLike[str] | None = None) -> None:
-        (segmenter, usst, usst_image, egogan), self.device = load_networks(MODEL_NAMES, device, models_dir)
+    def __init__(self, device: str = DEFAULT_DEVICE, models: Models = None) -> None:
+        networks, self.device = load_networks(MODEL_NAMES, device, models)
+        self.weights = {name: network.weights for name, network in zip(MODEL_NAMES, networks, strict=True)}
+        segmenter, usst, usst_image, egogan = networks
         self._hands = HandFinder(segmenter)
         self._odometry = Odometry()
         self._trajectories = TrajectoryForecaster(network=usst)
         self._image_palms = ImageForecaster(usst_image)
         self._masks = MaskForecaster(egogan)
+
+    def __str__(self) -> str:
+        """The device, and any weights that are not the shipped ones."""
+        own = [f"{name} is {w}" for name, w in self.weights.items() if w.state_path.parent != SHIPPED_MODELS]
+        return "; ".join([str(self.device), *own])
 
     def step(self, frame: Frame) -> Result:
         return self.forecast_masks(self.track(frame))
@@ -40,8 +48,8 @@ class Forecaster:
         """The first half of a step: hands, head pose and trajectories."""
         hands = self._hands.step(frame)
         hand_mask = hands.mask(frame.size)
-        palms_px = (hands.palms + 0.5) * frame.size - 0.5
-        future_palms_px = palms_px[:, None] + self._image_palms.step(frame.stamp_ns, hands.palms) * frame.size
+        palms_px = from_shares(hands.palms, frame.size)
+        palm_offsets = self._image_palms.step(frame.stamp_ns, hands.palms, frame.rgb)
 
         palms_camera_m, pose = np.full((2, 3), np.nan), None
         if frame.depth_m is not None and frame.intrinsics is not None:
@@ -61,14 +69,13 @@ class Forecaster:
             palms_px=palms_px,
             palms_camera_m=palms_camera_m,
             palms_m=palms_m,
-            future_palms_px=future_palms_px,
+            future_palms_px=palms_px[:, None] + palm_offsets * frame.size,
             world_T_camera=world_T_camera,
             pose_covariance=pose_covariance,
             trajectories=replace(trajectories, states=states),
-            hands=hands,
+            mask_inputs=self._masks.gather(frame, hands, palm_offsets),
         )
 
     def forecast_masks(self, tracking: Tracking) -> Result:
-        """The second half of a step. A caller short of time may skip it for some frames."""
-        palm_offsets = (tracking.future_palms_px - tracking.palms_px[:, None]) / tracking.hand_mask.shape[::-1]
-        return Result(**vars(tracking), future_masks=self._masks.step(tracking.stamp_ns, tracking.hands, palm_offsets))
+        """The second half of a step. It may skip frames, and may run in a thread of its own."""
+        return Result(**vars(tracking), future_masks=self._masks.forecast(tracking.mask_inputs))

@@ -1,11 +1,21 @@
-"""Settings for a process of our own, which the library leaves alone in anyone else's."""
+"""Logging, threads and progress bars, for the commands and nodes. `Forecaster` leaves all of these alone."""
 
 import logging
+from collections.abc import Iterable
+from typing import TypeVar
 
 import cv2
+from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 
 def configure_process() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__package__).setLevel(logging.INFO)
     cv2.setNumThreads(1)  # its pool only adds waiting on images this small
+
+
+def progress(items: Iterable[Item], task: str) -> Iterable[Item]:
+    """Show a progress bar, if there is a terminal to show it on."""
+    return tqdm(items, task, disable=None, leave=False)

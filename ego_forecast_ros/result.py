@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ego_forecast_ros.hands.finder import Hands
+from ego_forecast_ros.masks.forecaster import MaskInputs
 from ego_forecast_ros.trajectories.types import Trajectories
 
 
@@ -21,7 +21,7 @@ class Tracking:
     world_T_camera: np.ndarray | None
     pose_covariance: np.ndarray | None  # (6, 6): position in metres, then orientation in radians, in the world
     trajectories: Trajectories
-    hands: Hands
+    mask_inputs: MaskInputs  # what the second half needs
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,8 @@ CAMERA_FRAME, OPTICAL_FRAME = "camera_link", "camera_color_optical_frame"
 FORECASTER_NAME = "ego_forecast"
 DEVICES = ("auto", "cpu", "cuda")
 DEFAULT_DEVICE = "auto"
+# Where EgoGAN's head motion comes from: its adversarial generator, the same trained by L1 alone, the truth, nowhere.
+HEAD_MOTIONS = ("gan", "regressed", "given", "none")
 SCENE_SEED, SCENE_DURATION_S = 0, 12.0
 
 
@@ -29,7 +31,7 @@ class ForecasterSettings:
     odom_frame: str = _setting("ego_odom", "the frame that forecasts are in")
     publish_tf: bool = _setting(True, "connect odom_frame to the camera in TF")
     device: str = _setting(DEFAULT_DEVICE, " or ".join(DEVICES))
-    models: str = _setting("", "a folder of weights that replace the shipped ones")
+    models: str = _setting("", "a trained folder, or an authors' USST .pth, to use in place of shipped weights")
 
 
 @dataclass(frozen=True)

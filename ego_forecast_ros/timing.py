@@ -1,5 +1,7 @@
 """The times that forecasts look ahead to, shared by inference and training."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 NS_PER_S = 1_000_000_000
@@ -10,8 +12,13 @@ FUTURE_STEPS = 30
 OFFSETS_S = np.arange(1, FUTURE_STEPS + 1) / STEP_HZ
 OFFSETS_S.flags.writeable = False
 MASK_HORIZON_STEPS = (1, 15, 30)
+MASK_HORIZONS_S = tuple(step / STEP_HZ for step in MASK_HORIZON_STEPS)
 # A longer silence, or a stamp that does not advance, starts every window afresh.
 MAX_GAP_S = 0.35
+
+
+def to_steps(times_s: Sequence[float]) -> list[int]:
+    return [round(time_s * STEP_HZ) for time_s in times_s]
 
 
 def continues(previous_ns: int | None, stamp_ns: int) -> bool:

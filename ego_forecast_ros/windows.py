@@ -18,6 +18,18 @@ def resample(stamps_ns: np.ndarray, rows: np.ndarray, wanted_ns: np.ndarray) -> 
     return base + change * abs(offset).astype(rows.dtype).reshape(-1, *[1] * (rows.ndim - 1))
 
 
+def stretches(flags: np.ndarray) -> list[range]:
+    """The runs of consecutive true flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(map(range, edges[::2], edges[1::2]))
+
+
+def fill_gaps(rows: np.ndarray) -> np.ndarray:
+    """Replace rows that hold a NaN by interpolating between the others, holding the first and last."""
+    known = np.flatnonzero(~np.isnan(rows).reshape(len(rows), -1).any(1))
+    return resample(known, rows[known], np.arange(len(rows)))
+
+
 class Window:
     """Keeps just enough rows to sample at `ages_steps` (thirtieths of a second, oldest first) before the newest."""
 

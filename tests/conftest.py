@@ -5,10 +5,11 @@ import pytest
 from hypothesis import settings
 
 from ego_forecast_ros import Forecaster
+from ego_forecast_ros.labelling.recordings import label_recordings
 from ego_forecast_ros.scene.bag import write_bag
 from ego_forecast_ros.scene.scene import Scene
 
-from support import REPOSITORY, unavailable
+from support import REPOSITORY, train, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -73,3 +74,35 @@ def graph():
 
     with open_graph() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def datasets(rendered, tmp_path_factory):
+    """A miniature of each paper's dataset, by name."""
+    import miniatures
+
+    names = ("egopat3d", "h2o", "epic", "egtea")
+    return {name: getattr(miniatures, f"write_{name}")(tmp_path_factory.mktemp(name), rendered) for name in names}
+
+
+@pytest.fixture(scope="session")
+def labelled(frames, tmp_path_factory):
+    """The rendered frames labelled twice over, which gives a training and a validation clip."""
+    folder = tmp_path_factory.mktemp("labelled")
+    label_recordings([frames[:105], frames[15:]], folder, lambda: Forecaster("cpu"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def authors_usst(tmp_path_factory):
+    from miniatures import write_authors_checkpoint
+
+    return write_authors_checkpoint(tmp_path_factory.mktemp("authors") / "usst_res18_final_500.pth")
+
+
+@pytest.fixture(scope="session")
+def paper_egogan(datasets, tmp_path_factory):
+    """A `paper` EgoGAN after two steps on EGTEA, which has no one-second horizon."""
+    folder = tmp_path_factory.mktemp("paper_egogan")
+    assert train("egogan", datasets["egtea"], folder, "--preset=paper", "--steps=2", "--batch-size=1") == 0
+    return folder

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
+from ego_forecast_ros.cli import main
 from ego_forecast_ros.image_fields import depth_to_mm
 from ego_forecast_ros.outputs.video import VideoFile
 
@@ -61,3 +62,17 @@ def write_folder(folder, frames):
 
 def assert_same_depth(actual_m, expected_m):
     np.testing.assert_allclose(actual_m, expected_m, atol=6e-4)
+
+
+def train(model, data, out, *options):
+    return main(["train", model, "--data", str(data), "--out", str(out), *map(str, options)])
+
+
+def evaluate(dataset, out, *options):
+    assert main(["evaluate", str(dataset), "--out", str(out), *map(str, options)]) == 0
+    return json.loads((out / "scores.json").read_text())
+
+
+def row(table, **wanted):
+    (found,) = [entry for entry in table if wanted.items() <= entry.items()]
+    return found

@@ -52,7 +52,7 @@ def test_future_masks_and_pixels_lead_a_moving_hand(results):
         for hand in (0, 1):
             travel_px = later.palms_px[hand] - now.palms_px[hand]
             if np.linalg.norm(travel_px) > 40 and np.linalg.norm(now.palms_px[hand] - before.palms_px[hand]) > 12:
-                lead_px = centre_px(now.future_masks[1, hand]) - centre_px(now.hands.probabilities[hand])
+                lead_px = centre_px(now.future_masks[1, hand]) - centre_px(now.mask_inputs.hands.probabilities[hand])
                 alignments.append(
                     [lead_px @ travel_px, (now.future_palms_px[hand, 14] - now.palms_px[hand]) @ travel_px]
                 )

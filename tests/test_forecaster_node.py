@@ -188,3 +188,30 @@ def test_bad_parameters_stop_a_node_with_one_message(graph, name, parameters, me
     assert node.wait(60) == 1
     assert message in node.output
     assert "Traceback" not in node.output
+
+
+def test_an_authors_checkpoint_runs_through_one_parameter(graph, frames, authors_usst):
+    graph.listen(TRAJECTORIES, PointCloud2)
+    paths, markers = graph.listen("/ego_forecast/right/path", Path), graph.listen("/ego_forecast/markers", MarkerArray)
+    graph.be_camera()
+    node = graph.start("forecaster", models=authors_usst)
+    ahead = trajectories_from_cloud([graph.answer(frame) for frame in frames[:25]][-1])
+    assert np.isfinite(ahead.covariances_m2).all((0, 2, 3)).tolist() == [n < 16 for n in range(30)]
+    graph.until(lambda: any(len(p.poses) == 16 for p in paths) and any(len(m.markers[1].points) == 17 for m in markers))
+    node.interrupt()
+
+
+def test_trajectories_do_not_wait_for_a_slow_mask_model(graph, frames, paper_egogan):
+    clouds, masks = graph.listen(TRAJECTORIES, PointCloud2), graph.listen("/ego_forecast/masks/middle/image", Image)
+    absent, diagnostics = (
+        graph.listen("/ego_forecast/masks/long/image", Image),
+        graph.listen("/diagnostics", DiagnosticArray),
+    )
+    graph.be_camera()
+    node, source = graph.start("forecaster", models=paper_egogan, device="cpu"), endless(frames[0])
+    while len(masks) < 2 or not int(diagnosed(diagnostics).get("masks_skipped", 0)):
+        graph.answer(next(source))
+    assert len(clouds) > 2 * len(masks)
+    assert (masks[0].width, masks[0].height) == (352, 256)
+    assert not absent
+    node.interrupt()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ego_forecast_ros import Intrinsics
-from ego_forecast_ros.hands.depth import SKIN_TO_CENTRE_M, palms_in_camera
+from ego_forecast_ros.hands.depth import HALF_THICKNESS_M, palms_in_camera
 
 CAMERA = Intrinsics(500, 500, 320, 240)
 PALMS_PX = np.array([[np.nan, np.nan], [320, 240]])
@@ -20,7 +20,7 @@ def test_holes_and_background_at_the_edge_do_not_move_the_palm(hand_m, hole_shar
     depth_m[200:, 305:340] = hand_m
     depth_m[np.random.default_rng(seed).random(MASK.shape) < hole_share] = hole
     palms_m = palms_in_camera(PALMS_PX, MASK, depth_m, CAMERA)
-    assert_allclose(palms_m, [[np.nan] * 3, [0, 0, hand_m + SKIN_TO_CENTRE_M]], atol=1e-4)
+    assert_allclose(palms_m, [[np.nan] * 3, [0, 0, hand_m + HALF_THICKNESS_M]], atol=1e-4)
 
 
 @pytest.mark.parametrize("hand_m", [0, 3.0], ids=["inside the minimum range", "out of reach"])

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from ego_forecast_ros import EgoForecastError, Forecaster
-from ego_forecast_ros.runtimes import cuda, select
-from ego_forecast_ros.runtimes.cpu import OnnxNetwork
+from ego_forecast_ros.runtimes import select, with_torch
 from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, find_weights
+from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 
 HAS_CUDA = torch.cuda.is_available()
 
@@ -20,8 +20,8 @@ def pretend_gpu(monkeypatch):
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_the_torch_and_onnx_weights_are_one_network(name, monkeypatch):
-    monkeypatch.setattr(cuda, "TOLERANCE", 1e-3)
-    network, reference = cuda.TorchNetwork(find_weights(name), "cpu"), OnnxNetwork(find_weights(name))
+    monkeypatch.setattr(with_torch, "TOLERANCE", 1e-3)
+    network, reference = with_torch.FixedNetwork(find_weights()[name], "cpu"), OnnxNetwork(find_weights()[name])
     network.check_against(reference)
     with pytest.raises(RuntimeError, match="disagrees"):
         network.check_against(lambda *inputs: [1.1 * output for output in reference(*inputs)])
@@ -31,10 +31,10 @@ def test_the_torch_and_onnx_weights_are_one_network(name, monkeypatch):
     "torch_device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not HAS_CUDA, reason="no GPU"))]
 )
 def test_the_pipeline_gives_the_same_results_through_torch(frames, results, pretend_gpu, monkeypatch, torch_device):
-    real = cuda.TorchNetwork
-    monkeypatch.setattr(cuda, "TorchNetwork", lambda weights, _: real(weights, torch_device))
+    real = with_torch.FixedNetwork
+    monkeypatch.setattr(with_torch, "FixedNetwork", lambda weights, _: real(weights, torch_device))
     forecaster = Forecaster()
-    assert str(forecaster.device) == "running on CUDA (torch)"
+    assert str(forecaster.device) == "running on CUDA"
     result = [forecaster.step(frame) for frame in frames[:12]][-1]
     np.testing.assert_allclose(result.trajectories.positions_m, results[11].trajectories.positions_m, atol=0.01)
     assert abs(result.future_masks - results[11].future_masks).mean() < 1e-3
@@ -58,14 +58,14 @@ def test_bad_choices_of_device_and_weights_are_named(tmp_path):
     with pytest.raises(EgoForecastError, match="auto, cpu, cuda"):
         Forecaster("gpu")
     with pytest.raises(EgoForecastError, match="holds no weights"):
-        Forecaster(models_dir=tmp_path)
+        Forecaster(models=tmp_path)
     shutil.copy(SHIPPED_MODELS / "usst.json", tmp_path)
     (tmp_path / "usst.onnx").write_text("cut short")
     with pytest.raises(EgoForecastError, match=r"cannot load .*usst\.onnx"):
-        Forecaster(models_dir=tmp_path)
+        Forecaster(models=tmp_path)
     (tmp_path / "usst.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(EgoForecastError, match="format version is 99"):
-        Forecaster(models_dir=tmp_path)
+        Forecaster(models=tmp_path)
 
 
 def test_the_shipped_weights_fit_their_budget():

@@ -1,25 +1,37 @@
+"""The trainer, on the `realtime` presets."""
+
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 from itertools import count
 
 import numpy as np
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ego_forecast_ros import Forecaster
-from ego_forecast_ros.cli import main
+from ego_forecast_ros.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.runtimes.cpu import OnnxNetwork
-from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, find_weights
-from ego_forecast_ros.training import loop, recipes, usst
-from ego_forecast_ros.training.motion_data import is_held_out
+from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, read_weights
+from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
+from ego_forecast_ros.training import egogan, segmenter, usst
+from ego_forecast_ros.training.export import export
+from ego_forecast_ros.training.options import Options
+from ego_forecast_ros.training.run import Run
 
-from support import write_video
+from support import BIN, call, evaluate, row, train, write_video
+
+LOSSES = {"segmenter": "hand", "usst": "likelihood", "usst_image": "likelihood", "egogan": "masks"}
 
 
 @pytest.fixture(scope="module")
-def small_data(rendered, tmp_path_factory):
+def corpus(rendered, tmp_path_factory):
     """A training and a validation recording of each kind, cut from the rendered scene."""
-    root = tmp_path_factory.mktemp("data")
+    root = tmp_path_factory.mktemp("corpus")
     (root / "motion/train/scene").mkdir(parents=True)
     frames, truths = zip(*rendered[:75], strict=True)
     palms_px = [f.intrinsics.project(transform(invert(t.world_T_camera), t.palms_m)) for f, t in rendered[:75:15]]
@@ -33,18 +45,21 @@ def small_data(rendered, tmp_path_factory):
     return root
 
 
-def train(name, data, out, steps):
-    return main(["train", name, "--data", str(data), "--out", str(out), "--steps", str(steps)])
+def curve(folder, model, tag):
+    return [event.value for event in EventAccumulator(str(folder / "curves" / model)).Reload().Scalars(tag)]
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
-def test_one_command_trains_weights_that_the_pipeline_runs(name, small_data, frames, results, tmp_path, caplog):
-    assert train(name, small_data, tmp_path, steps=20) == 0
-    reports = [record.args[3].split(", ") for record in caplog.records if record.msg.startswith("step")]
-    first, last = (
-        sum(float(figure.split()[-1]) for figure in report[: 2 if name != "egogan" else 3]) for report in reports
-    )
-    assert last < first
+def same_weights(first, second):
+    with np.load(first) as ours, np.load(second) as theirs:
+        return all(np.array_equal(ours[key], theirs[key]) for key in ours)
+
+
+@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_one_command_trains_weights_that_the_pipeline_runs(model, corpus, frames, results, tmp_path):
+    assert train(model, corpus, tmp_path, "--steps=20") == 0
+    losses = curve(tmp_path, model, f"training/{LOSSES[model]}")
+    assert len(losses) == 20
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])
     forecaster = Forecaster("cpu", tmp_path)
     ours, shipped = [forecaster.step(frame) for frame in frames[:5]][-1], results[4]
     changed = {
@@ -52,37 +67,123 @@ def test_one_command_trains_weights_that_the_pipeline_runs(name, small_data, fra
         "usst": lambda result: result.trajectories.positions_m,
         "usst_image": lambda result: result.future_palms_px,
         "egogan": lambda result: result.future_masks,
-    }[name]
+    }[model]
     assert np.isfinite(changed(ours)).all()
     assert not np.array_equal(changed(ours), changed(shipped))
-    assert train(name, small_data, tmp_path, steps=20) == 1  # finished weights are not replaced
+    assert train(model, corpus, tmp_path, "--steps=20") == 1  # finished weights are not replaced
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(small_data, tmp_path, monkeypatch):
-    assert train("usst", small_data, tmp_path / "whole", steps=20) == 0
-    calls = count(1)
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        *((model, "labelled") for model in ("segmenter", "usst_image", "egogan")),
+        *((model, name) for model in ("usst", "usst_image") for name in ("egopat3d", "h2o")),
+        ("egogan", "epic"),
+        ("egogan", "egtea"),
+    ],
+)
+def test_the_shipped_models_fine_tune_on_every_dataset_that_suits_them(model, name, datasets, labelled, tmp_path):
+    assert train(model, datasets.get(name, labelled), tmp_path, "--init=shipped", "--steps=3", "--batch-size=4") == 0
+    with np.load(tmp_path / f"{model}.npz") as tuned, np.load(SHIPPED_MODELS / f"{model}.npz") as shipped:
+        changes = [abs(tuned[key] - shipped[key]).max() for key in tuned if key.endswith("weight")]
+    assert 0 < max(changes) < 0.02
 
-    def stopping(optimiser, loss):
-        if next(calls) == 15:
-            raise KeyboardInterrupt
-        return loop.descend(optimiser, loss)
 
-    monkeypatch.setattr(usst, "descend", stopping)
-    assert [train("usst", small_data, tmp_path / "resumed", steps=20) for _ in range(2)] == [130, 0]
-    assert next(calls) == 26
-    with np.load(tmp_path / "whole/usst.npz") as whole, np.load(tmp_path / "resumed/usst.npz") as resumed:
-        assert all(np.array_equal(whole[key], resumed[key]) for key in whole)
+def test_fine_tuning_on_labelled_recordings_improves_their_score(labelled, tmp_path):
+    assert train("usst", labelled, tmp_path / "tuned", "--init=shipped", "--steps=100", "--batch-size=64") == 0
+    before, after = (
+        row(evaluate(labelled, tmp_path / name, *options)["trajectories"], method="model", space="3D (m)")["ade"]
+        for name, options in (("before", ["--split=all"]), ("after", ["--split=all", "--models", tmp_path / "tuned"]))
+    )
+    assert after < 0.95 * before
+
+
+def test_a_killed_run_resumes_to_the_same_weights(corpus, tmp_path):
+    def command(out):
+        return [
+            BIN / "ego-forecast",
+            "train",
+            "usst",
+            "--data",
+            corpus,
+            "--out",
+            tmp_path / out,
+            "--steps=200",
+            "--batch-size=8",
+        ]
+
+    call(*command("whole"))
+    with subprocess.Popen(command("resumed")) as process:
+        while not (tmp_path / "resumed/usst.checkpoint").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert train("usst", corpus, tmp_path / "resumed", "--steps=100") == 1  # another run's checkpoint is left alone
+    assert "resuming at step" in call(*command("resumed"))
+    assert same_weights(tmp_path / "whole/usst.npz", tmp_path / "resumed/usst.npz")
+    assert len(curve(tmp_path / "resumed", "usst", "validation/scene ADE / hold still")) == 20
+
+
+TWO_PROCESSES = """
+import os, sys, torch
+from ego_forecast_ros.cli import main
+from ego_forecast_ros.training import egogan
+
+def export(run, steps, network, *rest, real=egogan.export):
+    torch.save([list(network.parameters()), run.rng(0).random(), run.batch_size(0)], f"rank{run.rank}.pt")
+    real(run, steps, network, *rest)
+
+egogan.export = export
+sys.exit(main())
+"""
+
+
+def test_torchrun_keeps_two_processes_in_step_on_different_batches(labelled, tmp_path):
+    (tmp_path / "spy.py").write_text(TWO_PROCESSES)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    options = ["--data", labelled, "--out", "out", "--steps=10", "--batch-size=8"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    assert call(*launcher, "spy.py", "train", "egogan", *options, cwd=tmp_path, env=environment).count("wrote") == 1
+    (first, draw, share), (second, other_draw, _) = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    assert all(map(torch.equal, first, second))
+    assert draw != other_draw
+    assert share == 4
+    assert "egogan" in read_weights(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "options", "message"),
+    [
+        ("usst", "epic", [], "has no palm tracks"),
+        ("egogan", "h2o", [], "has no future masks"),
+        ("segmenter", "epic", [], "no left and right masks"),
+        ("segmenter", "epic", ["--preset=paper"], "has no paper preset"),
+        ("usst", "h2o", ["--backbone=vit"], "--backbone vit does not apply to realtime usst"),
+        ("usst", "h2o", ["--preset=paper", "--init=shipped"], "--preset is paper, but"),
+    ],
+)
+def test_a_model_that_does_not_suit_is_refused_before_any_output(
+    model, name, options, message, datasets, tmp_path, capsys
+):
+    assert train(model, datasets[name], tmp_path / "out", *options) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 def test_export_keeps_statistics_beyond_half_precision(tmp_path):
     network = torch.nn.Sequential(torch.nn.BatchNorm1d(1))
     network[0].running_var.fill_(1e6)
     network.example_inputs = lambda: (torch.zeros(1, 1),)
-    loop.export(loop.Run("wide", tmp_path, tmp_path, 1, 0), network, {}, dict)
-    assert OnnxNetwork(find_weights("wide", tmp_path))(np.full((1, 1), 1000, np.float32))[0] == pytest.approx(1)
+    export(Run(Options("usst", tmp_path, tmp_path), Corpus(tmp_path), None), 1, network, {}, dict)
+    assert OnnxNetwork(read_weights(tmp_path)["usst"])(np.full((1, 1), 1000, np.float32))[0] == pytest.approx(1)
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
-def test_the_default_recipe_is_the_one_that_made_the_shipped_weights(name):
-    recipe = json.loads((SHIPPED_MODELS / f"{name}.json").read_text())["recipe"]
-    assert recipe.endswith(f"--steps {recipes.RECIPES[name].steps} --seed {recipes.DEFAULT_SEED}")
+@pytest.mark.parametrize(
+    ("model", "steps"),
+    list(zip(MODEL_NAMES, (segmenter.STEPS, usst.WORLD_STEPS, usst.IMAGE_STEPS, egogan.STEPS), strict=True)),
+)
+def test_the_default_recipe_is_the_one_that_made_the_shipped_weights(model, steps):
+    assert json.loads((SHIPPED_MODELS / f"{model}.json").read_text())["recipe"] == Options(model, None, None).command(
+        steps
+    )

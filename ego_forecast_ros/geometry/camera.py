@@ -64,6 +64,15 @@ def rescale_px(pixels: np.ndarray, from_size: tuple[int, int], to_size: tuple[in
     return (pixels + 0.5) * (to_size[0] / from_size[0], to_size[1] / from_size[1]) - 0.5
 
 
+def to_shares(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Express pixels in shares of the image's width and height, from its centre."""
+    return (pixels + 0.5) / size - 0.5
+
+
+def from_shares(shares: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return (shares + 0.5) * size - 0.5
+
+
 def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resize by halving, which averages pixels at a fraction of the cost of INTER_AREA, then interpolate."""
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:

@@ -17,6 +17,16 @@ def invert(a_T_b: np.ndarray) -> np.ndarray:
     return pose_from(a_T_b[:3, :3].T, -a_T_b[:3, 3] @ a_T_b[:3, :3])
 
 
+def transform_each(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """Apply poses (..., 4, 4), or their top three rows, to points (..., 3), one to one."""
+    return (a_T_b[..., :3, :3] @ points_m[..., None])[..., 0] + a_T_b[..., :3, 3]
+
+
+def untransform_each(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """The inverse of `transform_each`."""
+    return ((points_m - a_T_b[..., :3, 3])[..., None, :] @ a_T_b[..., :3, :3])[..., 0, :]
+
+
 def transform(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
     return points_m @ a_T_b[:3, :3].T + a_T_b[:3, 3]
 

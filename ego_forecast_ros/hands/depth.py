@@ -1,15 +1,19 @@
 """Lift palms into 3D, using the depth of each hand's own pixels and nothing else."""
 
+import math
+
 import numpy as np
 
 from ego_forecast_ros.geometry.camera import Intrinsics
 
 MIN_REACH_M, MAX_REACH_M = 0.07, 1.2
-PATCH_RADIUS_RAD = 0.06  # 3 cm at half a metre
+PATCH_RADIUS_RAD = 0.05  # 2.5 cm at half a metre
 PATCH_SAMPLES = 8  # from its centre to its edge
 MIN_AGREEING_SHARE = 0.3  # below it, what depth there is may be the background showing past the mask's edge
-AGREEMENT_M = 0.04
-SKIN_TO_CENTRE_M = 0.015  # half the thickness of a hand
+AGREEMENT_M = 0.045
+HALF_THICKNESS_M = 0.014
+MAX_OBLIQUITY = 2.2  # on edge, a hand is as deep as it is wide
+LEVEL_PRIOR = np.diag([0, 1, 1]) * (PATCH_RADIUS_RAD / 2) ** 2  # keeps the slope of a few samples tame
 
 
 def palms_in_camera(
@@ -20,16 +24,27 @@ def palms_in_camera(
     stride = max(radius_px // PATCH_SAMPLES, 1)
     palms_m = np.full((2, 3), np.nan)
     for hand in np.flatnonzero(~np.isnan(palms_px[:, 0])):
-        patch = tuple(
-            slice(max(at - radius_px, 0), at + radius_px + 1, stride) for at in map(round, palms_px[hand, ::-1])
-        )
-        on_hand_m = depth_m[patch][hand_mask[patch] == hand + 1]
-        known_m = np.sort(on_hand_m[(on_hand_m > MIN_REACH_M) & (on_hand_m < MAX_REACH_M)])
-        if not len(known_m):
+        u, v = palms_px[hand].tolist()
+        rows, columns = (slice(max(round(at) - radius_px, 0), round(at) + radius_px + 1, stride) for at in (v, u))
+        down, across = np.nonzero(hand_mask[rows, columns] == hand + 1)
+        on_hand_m = depth_m[rows, columns][down, across]
+        known = (on_hand_m > MIN_REACH_M) & (on_hand_m < MAX_REACH_M)
+        if not known.any():
             continue
         # Background leaks in from behind, so start from the near side of the middle.
-        agreeing_m = known_m[abs(known_m - known_m[len(known_m) // 3]) < AGREEMENT_M]
-        if len(agreeing_m) >= max(MIN_AGREEING_SHARE * len(on_hand_m), 4):
-            ray = intrinsics.rays(palms_px[hand, None])[0]
-            palms_m[hand] = ray * (agreeing_m.mean() + SKIN_TO_CENTRE_M / np.linalg.norm(ray))
+        agreeing = known & (abs(on_hand_m - np.sort(on_hand_m[known])[known.sum() // 3]) < AGREEMENT_M)
+        if agreeing.sum() >= max(MIN_AGREEING_SHARE * len(on_hand_m), 4):
+            x = (columns.start + stride * across[agreeing] - u) / intrinsics.fx
+            y = (rows.start + stride * down[agreeing] - v) / intrinsics.fy
+            palms_m[hand] = _under_skin(intrinsics.rays(palms_px[hand, None])[0], x, y, on_hand_m[agreeing])
     return palms_m
+
+
+def _under_skin(ray: np.ndarray, x: np.ndarray, y: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
+    """Fit a plane to the skin around a ray, and follow the ray until it is half a hand's thickness beneath."""
+    basis = np.array([np.ones_like(x), x, y])
+    skin_m, by_x, by_y = np.linalg.solve(basis @ basis.T + LEVEL_PRIOR, basis @ depths_m).tolist()
+    skin_m = min(max(skin_m, float(depths_m.min())), float(depths_m.max()))
+    length = math.hypot(*ray)
+    obliquity = math.hypot(by_x, by_y, skin_m + ray[0] * by_x + ray[1] * by_y) * length / skin_m
+    return ray * (skin_m + HALF_THICKNESS_M * min(obliquity, MAX_OBLIQUITY) / length)

@@ -1,17 +1,21 @@
 """EgoGAN's inputs, for training and inference alike. All are on the segmenter's grid."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from ego_forecast_ros.hands.finder import Hands
 from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.timing import MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, continues
+from ego_forecast_ros.timing import MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, continues, to_steps
+from ego_forecast_ros.windows import Window
 
 PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])
 FRAME_CHANNELS = 4  # left, right, then flow along x and y
 CARRIED_CHANNELS = 2 * len(MASK_HORIZON_STEPS)
 INPUT_CHANNELS = len(PAST_AGES_STEPS) * FRAME_CHANNELS + CARRIED_CHANNELS
 MAX_FLOW_CELLS = 3.0
+MASK_THRESHOLD = 0.35  # where a probability is drawn or scored as a mask
 
 
 class FrameEncoder:
@@ -35,12 +39,31 @@ class FrameEncoder:
         return features
 
 
-def assemble(past: np.ndarray, palm_offsets: np.ndarray) -> np.ndarray:
+class PastFeatures:
+    def __init__(self) -> None:
+        self._encoder, self._window = FrameEncoder(), Window(PAST_AGES_STEPS, hold_oldest=True)
+
+    def step(self, stamp_ns: int, hands: Hands) -> np.ndarray:
+        """Return the features (5, 4, 48, 64) at each of PAST_AGES_STEPS."""
+        self._window.push(stamp_ns, self._encoder.step(stamp_ns, hands))
+        return self._window.sample()
+
+
+def assemble(past: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
     """Stack past features (5, 4, 48, 64), then each current mask carried along its palm's forecast (2, 30, 2)."""
     inputs = np.empty((INPUT_CHANNELS, *GRID_SIZE[::-1]), np.float32)
     inputs[:-CARRIED_CHANNELS] = past.reshape(-1, *GRID_SIZE[::-1])
-    shifts = np.nan_to_num(palm_offsets[:, np.subtract(MASK_HORIZON_STEPS, 1)] * GRID_SIZE).swapaxes(0, 1)
-    for n, (x, y) in enumerate(shifts.reshape(-1, 2)):
-        warp = np.array([[1, 0, x], [0, 1, y]])
-        inputs[n - CARRIED_CHANNELS] = cv2.warpAffine(past[-1, n % 2], warp, GRID_SIZE, borderMode=cv2.BORDER_REPLICATE)
+    inputs[-CARRIED_CHANNELS:] = carry(past[-1, :2], palm_offsets, horizons_s).reshape(-1, *GRID_SIZE[::-1])
     return inputs
+
+
+def carry(masks: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
+    """Shift each hand's mask by its palm's offset at each horizon, or at the last one known. Returns (3, 2, 48, 64)."""
+    carried = np.empty((len(horizons_s), *masks.shape), np.float32)
+    for hand, offsets in enumerate(palm_offsets):
+        known = int(np.count_nonzero(~np.isnan(offsets[:, 0])))
+        for n, step in enumerate(to_steps(horizons_s)):
+            x, y = offsets[min(step, known) - 1] * GRID_SIZE if known else (0.0, 0.0)
+            warp = np.array([[1, 0, x], [0, 1, y]])
+            cv2.warpAffine(masks[hand], warp, GRID_SIZE, carried[n, hand], borderMode=cv2.BORDER_REPLICATE)
+    return carried

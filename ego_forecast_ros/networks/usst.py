@@ -3,45 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.networks.transformer import Attention, EncoderBlock, relu_mlp
 from ego_forecast_ros.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
-
-
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
-
-
-class Attention(nn.Module):
-    """Multi-head attention whose keys and values are projected once and can be queried many times."""
-
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads, self.head_width = heads, width // heads
-        self.proj_q, self.proj_k, self.proj_v = (nn.Linear(width, width, bias=False) for _ in range(3))
-        self.proj = nn.Linear(width, width)
-
-    def _split(self, tokens: Tensor) -> Tensor:
-        return tokens.reshape(-1, int(tokens.shape[1]), self.heads, self.head_width).transpose(1, 2)
-
-    def remember(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        return self._split(self.proj_k(tokens)), self._split(self.proj_v(tokens))
-
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        scores = self._split(self.proj_q(queries)) @ keys.transpose(2, 3) * self.head_width**-0.5
-        mixed = (scores.softmax(-1) @ values).transpose(1, 2)
-        return self.proj(mixed.reshape(-1, int(queries.shape[1]), self.heads * self.head_width))
-
-
-class EncoderBlock(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.attn, self.mlp = Attention(width, heads), mlp(width, 2 * width, width)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        normed = self.norm1(tokens)
-        tokens = tokens + self.attn(normed, *self.attn.remember(normed))
-        return tokens + self.mlp(self.norm2(tokens))
 
 
 class Transition(nn.Module):
@@ -51,7 +15,7 @@ class Transition(nn.Module):
         super().__init__()
         self.attn_w, self.attn_h = Attention(width, heads), Attention(width, heads)
         self.norm = nn.LayerNorm(width)
-        self.phi = mlp(3 * width, 2 * width, width)
+        self.phi = relu_mlp(3 * width, 2 * width, width)
         self.position = nn.Parameter(0.1 * torch.randn(steps, width))
 
     def forward(self, memory: Tensor) -> Tensor:
@@ -59,8 +23,8 @@ class Transition(nn.Module):
         states = [memory[:, -1:]]
         for position in self.position:
             state = states[-1] + position
-            history = self.attn_w(state, *self.attn_w.remember(torch.cat(states, 1)))
-            evidence = self.attn_h(state + history, *observed)
+            history = self.attn_w.query(state, *self.attn_w.remember(torch.cat(states, 1)))
+            evidence = self.attn_h.query(state + history, *observed)
             states.append(self.norm(state + self.phi(torch.cat([state, history, evidence], 2))))
         return torch.cat(states[1:], 1)
 
@@ -79,9 +43,12 @@ class Usst(nn.Module):
         super().__init__()
         self.dimensions, self.tokens = dimensions, tokens
         self.token_size = PAST_STEPS // tokens * channel_count(dimensions)
-        self.embed = mlp(self.token_size, 2 * width, width)
+        self.embed = relu_mlp(self.token_size, 2 * width, width)
         self.position = nn.Parameter(0.1 * torch.randn(tokens, width))
-        self.encoder = nn.Sequential(*(EncoderBlock(width, heads) for _ in range(layers)), nn.LayerNorm(width))
+        blocks = [
+            EncoderBlock(width, Attention(width, heads), relu_mlp(width, 2 * width, width)) for _ in range(layers)
+        ]
+        self.encoder = nn.Sequential(*blocks, nn.LayerNorm(width))
         self.transition = Transition(width, heads, transitions)
         self.newest = nn.Linear(self.token_size, 2 * width)
         self.emission = nn.Linear(width, 2 * width)

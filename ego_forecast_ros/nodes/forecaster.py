@@ -1,5 +1,6 @@
-"""The forecaster node. Callbacks only pair messages; one thread forecasts and another draws."""
+"""The forecaster node. Callbacks only pair messages; each later stage has a thread, and takes the newest."""
 
+import os
 import time
 
 from ego_forecast_ros.errors import EgoForecastError
@@ -10,14 +11,13 @@ from ego_forecast_ros.nodes.health import Health
 from ego_forecast_ros.nodes.inputs import CameraInputs, Capture
 from ego_forecast_ros.nodes.mailbox import Mailbox
 from ego_forecast_ros.nodes.outputs import Outputs
-from ego_forecast_ros.result import Result
+from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.settings import FORECASTER_NAME, OPTICAL_FRAME, ForecasterSettings
 from ego_forecast_ros.sources.images import decode_frame
 from ego_forecast_ros.timing import MAX_GAP_S, NS_PER_S
 from ego_forecast_ros.trajectories.types import TrackState
 
 REPORT_PERIOD_S = 1.0
-MAX_MASK_PERIOD_S = 0.1  # masks give way to a waiting frame, but no longer than this
 
 
 class ForecasterNode(BaseNode):
@@ -25,16 +25,19 @@ class ForecasterNode(BaseNode):
         super().__init__(FORECASTER_NAME)
         settings = self.read_settings(ForecasterSettings)
         self._forecaster = Forecaster(settings.device, settings.models)
-        self.get_logger().info(str(self._forecaster.device))
+        self.get_logger().info(str(self._forecaster))
         self._captures: Mailbox[Capture] = Mailbox()
-        self._drawings: Mailbox[tuple[str, Frame, Result]] = Mailbox()
-        self._masks_sent_s = 0.0
+        self._for_masks: Mailbox[tuple[str, Frame, Tracking]] = Mailbox()
+        self._for_markers: Mailbox[Tracking] = Mailbox()
+        self._for_overlay: Mailbox[tuple[str, Frame, Result]] = Mailbox()
         self._health = Health(self, self._forecaster.device.name)
         self._outputs = Outputs(self, settings)
         self._inputs = CameraInputs(self, settings, self._captures.put)
         self.create_timer(REPORT_PERIOD_S, self._report, clock=STEADY_CLOCK)
         self.in_background(self._forecast)
-        self.in_background(self._draw)
+        self.in_background(lambda: self._for_masks.serve(lambda job: self._step_masks(*job), self.stopping))
+        self.in_background(lambda: self._for_markers.serve(self._outputs.send_markers, self.stopping))
+        self.in_background(lambda: self._for_overlay.serve(lambda job: self._outputs.send_overlay(*job), self.stopping))
 
     def close(self) -> None:
         super().close()
@@ -62,18 +65,16 @@ class ForecasterNode(BaseNode):
         started_s = time.monotonic()
         tracking = self._forecaster.track(frame)
         self._outputs.send_tracking(optical_frame, frame, tracking)
-        if self._captures.waiting and started_s - self._masks_sent_s < MAX_MASK_PERIOD_S:
-            self._health.masks_skipped += 1
-        else:
-            result, self._masks_sent_s = self._forecaster.forecast_masks(tracking), started_s
-            self._outputs.send_masks(optical_frame, frame, result)
-            if self._outputs.drawings_wanted:
-                self._drawings.put((optical_frame, frame, result))
         self._health.count(tracking.trajectories.states, time.monotonic() - started_s)
+        self._for_masks.put((optical_frame, frame, tracking))
+        if self._outputs.wanted("markers"):
+            self._for_markers.put(tracking)
 
-    def _draw(self) -> None:
-        for drawing in filter(None, self._drawings.until(self.stopping)):
-            self._outputs.send_drawings(*drawing)
+    def _step_masks(self, optical_frame: str, frame: Frame, tracking: Tracking) -> None:
+        result = self._forecaster.forecast_masks(tracking)
+        self._outputs.send_masks(optical_frame, frame, result)
+        if self._outputs.wanted("overlay"):
+            self._for_overlay.put((optical_frame, frame, result))
 
     def _report(self) -> None:
         self._health.report(self._inputs.problem(), self._counts())
@@ -87,11 +88,13 @@ class ForecasterNode(BaseNode):
             "frames_dropped": self._captures.dropped,
             "frames_unpaired": received - self._inputs.delivered,
             "frames_rejected": self._health.rejected,
-            "masks_skipped": self._health.masks_skipped,
+            "masks_skipped": self._for_masks.dropped,
         }
 
 
 def main() -> int:
+    # A `paper` model's threads must leave a core for the trajectories.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // 2, 1)))
     return run_node(ForecasterNode)
 
 

@@ -16,7 +16,7 @@ class Health:
     def __init__(self, node: Node, device: str) -> None:
         self._node, self._device = node, device
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.processed = self.forecast = self.rejected = self.masks_skipped = 0
+        self.processed = self.forecast = self.rejected = 0
         self.states: tuple[TrackState, ...] = (TrackState.STALE,) * 2
         self.rejection: str | None = None
         self._steps_ms: deque[float] = deque(maxlen=100)
@@ -47,7 +47,7 @@ class Health:
             **hands,
             **counts,
             "rate_hz": f"{rate_hz:.1f}",
-            "step_ms": f"{median(self._steps_ms.copy() or [float('nan')]):.1f}",
+            "track_ms": f"{median(self._steps_ms.copy() or [float('nan')]):.1f}",
         }
         status = DiagnosticStatus(
             level=DiagnosticStatus.ERROR if not frames else DiagnosticStatus.WARN if degraded else DiagnosticStatus.OK,

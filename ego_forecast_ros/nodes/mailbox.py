@@ -1,7 +1,7 @@
 """Hand work to a thread without ever building a queue."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -16,13 +16,9 @@ class Mailbox(Generic[Item]):
         self._item: Item | None = None
         self._changed = threading.Condition()
 
-    @property
-    def waiting(self) -> bool:
-        return self._item is not None
-
     def put(self, item: Item) -> None:
         with self._changed:
-            self.dropped += self.waiting
+            self.dropped += self._item is not None
             self._item = item
             self._changed.notify()
 
@@ -30,6 +26,11 @@ class Mailbox(Generic[Item]):
         """Yield each item as it comes, and None after each idle tenth of a second."""
         while not stopping.is_set():
             with self._changed:
-                self._changed.wait_for(lambda: self.waiting, POLL_S)
+                self._changed.wait_for(lambda: self._item is not None, POLL_S)
                 item, self._item = self._item, None
             yield item
+
+    def serve(self, handle: Callable[[Item], None], stopping: threading.Event) -> None:
+        for item in self.until(stopping):
+            if item is not None:
+                handle(item)

@@ -38,10 +38,13 @@ def _shapes(tracking: Tracking, hand: int) -> list[Marker]:
         return Marker(type=kind, pose=messages.pose(world_T_shape), scale=messages.vector(size_m), color=colour)
 
     palm_m, path_m = tracking.palms_m[hand], tracking.trajectories.positions_m[hand]
+    path_m = path_m[~np.isnan(path_m[:, 0])]
     line = shape(Marker.LINE_STRIP, np.eye(4), np.array([LINE_WIDTH_M, 0, 0]))
     line.points = [messages.point(at_m) for at_m in (palm_m, *path_m)]
     shapes = [shape(Marker.SPHERE, pose_from(np.eye(3), palm_m), np.full(3, PALM_DIAMETER_M)), line]
     for step, opacity in REGION_OPACITY.items():
+        if step >= len(path_m):
+            break
         variances_m2, axes = np.linalg.eigh(tracking.trajectories.covariances_m2[hand, step])
         world_T_region = pose_from(axes * np.sign(np.linalg.det(axes)), path_m[step])
         shapes.append(shape(Marker.SPHERE, world_T_region, 2 * np.sqrt(CHI2_95[3] * variances_m2), opacity))

@@ -55,14 +55,11 @@ def cloud(head: Header, points: np.ndarray) -> PointCloud2:
 def path(head: Header, positions_m: np.ndarray, offsets_s: np.ndarray) -> Path:
     """Each pose carries its own future time. Without a forecast the path is empty."""
     message = Path(header=head)
-    if np.isfinite(positions_m).all():
-        now_ns = stamp_of(message)
-        message.poses = [
-            PoseStamped(
-                header=header(now_ns + round(offset_s * NS_PER_S), head.frame_id), pose=Pose(position=point(at_m))
-            )
-            for at_m, offset_s in zip(positions_m, offsets_s.tolist(), strict=True)
-        ]
+    now_ns, known = stamp_of(message), ~np.isnan(positions_m[:, 0])
+    message.poses = [
+        PoseStamped(header=header(now_ns + round(offset_s * NS_PER_S), head.frame_id), pose=Pose(position=point(at_m)))
+        for at_m, offset_s in zip(positions_m[known], offsets_s[known].tolist(), strict=True)
+    ]
     return message
 
 

@@ -43,9 +43,8 @@ class Outputs:
         if settings.publish_tf and not self._tf:
             node.get_logger().warning("tf2_msgs is not installed, so there is no TF")
 
-    @property
-    def drawings_wanted(self) -> bool:
-        return any(self._publishers[topic].get_subscription_count() for topic in ("markers", "overlay"))
+    def wanted(self, topic: str) -> bool:
+        return self._publishers[topic].get_subscription_count() > 0
 
     def send_tracking(self, optical_frame: str, frame: Frame, tracking: Tracking) -> None:
         head = messages.header(frame.stamp_ns, self._odom_frame)
@@ -60,10 +59,13 @@ class Outputs:
 
     def send_masks(self, optical_frame: str, frame: Frame, result: Result) -> None:
         for name, probabilities in zip(FUTURE_MASK_NAMES, result.future_masks, strict=True):
-            self._send_mask(name, optical_frame, frame, probabilities, _paint_probabilities)
+            if not np.isnan(probabilities.flat[0]):  # a model may lack a horizon
+                self._send_mask(name, optical_frame, frame, probabilities, _paint_probabilities)
 
-    def send_drawings(self, optical_frame: str, frame: Frame, result: Result) -> None:
-        self._offer("markers", lambda: markers(messages.header(frame.stamp_ns, self._odom_frame), result))
+    def send_markers(self, tracking: Tracking) -> None:
+        self._offer("markers", lambda: markers(messages.header(tracking.stamp_ns, self._odom_frame), tracking))
+
+    def send_overlay(self, optical_frame: str, frame: Frame, result: Result) -> None:
         head = messages.header(frame.stamp_ns, optical_frame)
         self._offer("overlay", lambda: messages.image(head, draw_overlay(frame, result)))
 
@@ -88,7 +90,7 @@ class Outputs:
         )
 
     def _offer(self, topic: str, build: Callable[[], Any]) -> None:
-        if self._publishers[topic].get_subscription_count():
+        if self.wanted(topic):
             self._publishers[topic].publish(build())
 
 

@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from ego_forecast_ros.result import Result
-from ego_forecast_ros.timing import MASK_HORIZON_STEPS, OFFSETS_S, STEP_HZ
+from ego_forecast_ros.timing import MASK_HORIZONS_S, OFFSETS_S
 
 FORMAT_VERSION = 1
 
@@ -37,7 +37,7 @@ class ArrayFile:
         constants = {
             "format_version": np.array(FORMAT_VERSION),
             "offsets_s": OFFSETS_S,
-            "mask_offsets_s": np.divide(MASK_HORIZON_STEPS, STEP_HZ),
+            "mask_offsets_s": np.array(MASK_HORIZONS_S),
         }
         with self._open, ZipFile(self.path, "x", ZIP_DEFLATED, compresslevel=1) as archive:
             for name, value in constants.items():
@@ -66,8 +66,9 @@ def _row(result: Result) -> dict[str, np.ndarray]:
         "stamp_ns": np.array(result.stamp_ns, np.int64),
         "states": np.array(result.trajectories.states, np.uint8),
         **{name: value.astype(np.float32) for name, value in floats.items()},
-        "current_masks": to_bytes(result.hands.probabilities),
-        "future_masks": to_bytes(result.future_masks),
+        "current_masks": to_bytes(result.mask_inputs.hands.probabilities),
+        "future_masks": to_bytes(np.nan_to_num(result.future_masks)),
+        "future_masks_known": ~np.isnan(result.future_masks[:, 0, 0, 0]),
     }
 
 

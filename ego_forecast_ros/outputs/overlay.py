@@ -6,13 +6,13 @@ import numpy as np
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px, shrink
 from ego_forecast_ros.geometry.poses import invert, transform
+from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.result import Result
 from ego_forecast_ros.timing import MASK_HORIZON_STEPS
 from ego_forecast_ros.trajectories.types import CHI2_95, HAND_NAMES, TrackState
 
 HAND_COLOURS = ((60, 170, 255), (255, 225, 40))  # blue and yellow stay apart in red-green colour blindness
 MAX_WIDTH_PX = 1280
-MASK_THRESHOLD = 0.35
 RING_STEP = MASK_HORIZON_STEPS[1] - 1
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 CIRCLE = np.array([np.cos(_angles := np.linspace(0, 2 * np.pi, 40)), np.sin(_angles)])

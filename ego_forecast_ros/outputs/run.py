@@ -15,10 +15,10 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.outputs.arrays import ArrayFile
 from ego_forecast_ros.outputs.overlay import draw_overlay
 from ego_forecast_ros.outputs.video import VideoFile, refuse_existing
+from ego_forecast_ros.process import progress
 from ego_forecast_ros.result import Result
 
 FILE_NAMES = ("overlay.mp4", "forecasts.npz")
-PROGRESS_PERIOD_S = 5
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +31,7 @@ def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path) -> None:
     video_path, arrays_path = (out_dir / name for name in FILE_NAMES)
     refuse_existing(video_path, arrays_path)
     seen = placed = 0
-    started_s = reported_s = time.monotonic()
+    started_s = time.monotonic()
     with (
         closing(VideoFile(video_path)) as video,
         closing(ArrayFile(arrays_path)) as arrays,
@@ -43,15 +43,12 @@ def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path) -> None:
             video.add(frame.stamp_ns, draw_overlay(frame, result))
 
         writing: Future[None] = pool.submit(lambda: None)
-        for frame in frames:
+        for frame in progress(frames, "frames"):
             result = forecaster.step(frame)
             writing.result()
             writing = pool.submit(write, frame, result)
             seen += np.isfinite(result.palms_px).any()
             placed += np.isfinite(result.trajectories.positions_m).any()
-            if time.monotonic() - reported_s > PROGRESS_PERIOD_S:
-                reported_s = time.monotonic()
-                log.info("%d frames", arrays.rows)
         writing.result()
     elapsed_s = time.monotonic() - started_s
     log.info("%d frames in %.1f s: hands in %d, 3D forecasts in %d", arrays.rows, elapsed_s, seen, placed)

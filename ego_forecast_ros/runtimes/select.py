@@ -1,20 +1,23 @@
 """Choose where the networks run, and say why."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from os import PathLike
-from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.runtimes.cpu import OnnxNetwork
-from ego_forecast_ros.runtimes.weights import find_weights
+from ego_forecast_ros.runtimes.weights import Models, Weights, find_weights, require_torch
+from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES
 
-Network = Callable[..., Sequence[np.ndarray]]
+
+class Network(Protocol):
+    weights: Weights
+
+    def __call__(self, *inputs: np.ndarray) -> Sequence[np.ndarray]: ...
 
 
 @dataclass(frozen=True)
@@ -23,39 +26,51 @@ class Device:
     unused_gpu_reason: str | None = None
 
     def __str__(self) -> str:
-        running = "running on CUDA (torch)" if self.name == "cuda" else "running on the CPU (ONNX Runtime)"
+        running = "running on CUDA" if self.name == "cuda" else "running on the CPU"
         return (
             f"{running}; a GPU is present but unused: {self.unused_gpu_reason}" if self.unused_gpu_reason else running
         )
 
 
 def load_networks(
-    names: Sequence[str], device: str = DEFAULT_DEVICE, models_dir: str | PathLike[str] | None = None
+    names: Sequence[str], device: str = DEFAULT_DEVICE, models: Models = None
 ) -> tuple[list[Network], Device]:
-    """Load networks onto one device. "auto" takes CUDA only if every network there agrees with the CPU."""
+    """Load networks onto one device. "auto" takes CUDA only if the `realtime` networks there agree with the CPU."""
     if device not in DEVICES:
         raise EgoForecastError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
-    weights = [find_weights(name, Path(models_dir).expanduser() if models_dir else None) for name in names]
-    on_cpu: list[Network] = [OnnxNetwork(one) for one in weights]
-    if not gpu_present():
-        if device == "cuda":
-            raise EgoForecastError("device is cuda, but no NVIDIA GPU and driver were found")
-        return on_cpu, Device("cpu")
-    if device == "cpu":
-        return on_cpu, Device("cpu", "device is set to cpu")
-    try:
-        if find_spec("torch") is None:
-            raise ImportError('torch is not installed; run `pip install ".[cuda]"` in the checkout')
-        from ego_forecast_ros.runtimes.cuda import TorchNetwork
+    found = find_weights(models)
+    weights, reason = [found[name] for name in names], None
+    if gpu_present():
+        reason = "device is set to cpu"
+        if device != "cpu":
+            try:
+                return [_on_cuda(one) for one in weights], Device("cuda")
+            except (ImportError, OSError, RuntimeError, AssertionError) as error:  # a CPU-only torch fails an assertion
+                reason = str(error)
+    if device == "cuda":
+        raise EgoForecastError(f"device is cuda, but CUDA cannot be used: {reason or 'no NVIDIA GPU and driver found'}")
+    return [_on_cpu(one) for one in weights], Device("cpu", reason)
 
-        on_gpu = [TorchNetwork(one, "cuda") for one in weights]
-        for network, reference in zip(on_gpu, on_cpu, strict=True):
-            network.check_against(reference)
-    except (ImportError, OSError, RuntimeError, AssertionError) as error:  # a CPU-only torch fails an assertion
-        if device == "cuda":
-            raise EgoForecastError(f"device is cuda, but CUDA cannot be used: {error}") from error
-        return on_cpu, Device("cpu", str(error))
-    return [*on_gpu], Device("cuda")
+
+def _on_cpu(weights: Weights) -> Network:
+    if weights.preset == "realtime":
+        return OnnxNetwork(weights)
+    require_torch(weights.state_path)
+    from ego_forecast_ros.runtimes.with_torch import TorchNetwork
+
+    return TorchNetwork(weights, "cpu")
+
+
+def _on_cuda(weights: Weights) -> Network:
+    if find_spec("torch") is None:
+        raise ImportError('torch is not installed; run `pip install ".[cuda]"` in the checkout')
+    from ego_forecast_ros.runtimes.with_torch import FixedNetwork, TorchNetwork
+
+    if weights.preset == "paper":
+        return TorchNetwork(weights, "cuda")
+    network = FixedNetwork(weights, "cuda")
+    network.check_against(OnnxNetwork(weights))
+    return network
 
 
 def gpu_present() -> bool:

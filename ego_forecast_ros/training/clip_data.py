@@ -8,12 +8,12 @@ import numpy as np
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.masks.features import FrameEncoder
-from ego_forecast_ros.runtimes.select import Network, load_networks
+from ego_forecast_ros.process import progress
+from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.sources.video import read_video
 from ego_forecast_ros.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
 from ego_forecast_ros.training.hand_data import find_clips
-from ego_forecast_ros.training.loop import Run
-from ego_forecast_ros.training.motion_data import is_held_out
+from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.windows import resample
 
 
@@ -24,21 +24,14 @@ class Clip(NamedTuple):
     features: np.ndarray  # (N, 4, 48, 64) float16, from `FrameEncoder`
 
 
-def earlier_model(run: Run, name: str) -> Network:
-    """The model of that name in the run's own folder, or else the shipped one."""
-    return load_networks([name], models_dir=run.out_dir if (run.out_dir / f"{name}.onnx").exists() else None)[0][0]
-
-
-def perceive_clips(run: Run) -> tuple[list[Clip], list[Clip]]:
+def perceive_clips(run: Run) -> list[list[Clip]]:
     """Return training and validation clips."""
-    segmenter = earlier_model(run, "segmenter")
-    splits: tuple[list[Clip], list[Clip]] = [], []
-    for path in find_clips(run.data_dir, "*.mp4"):
-        clip = _perceive(path, segmenter)
-        if len(clip.palms) > 2 * FUTURE_STEPS:
-            splits[is_held_out(path.stem)].append(clip)
+    segmenter, splits = run.earlier_model("segmenter"), []
+    for paths in find_clips(run.dataset, "*.mp4"):
+        clips = (_perceive(path, segmenter) for path in progress(paths, "reading clips"))
+        splits.append([clip for clip in clips if len(clip.palms) > 2 * FUTURE_STEPS])
     if not all(splits):
-        raise EgoForecastError(f"{run.data_dir} needs enough clips of over two seconds to hold one in eight out")
+        raise EgoForecastError(f"{run.dataset} needs clips of over two seconds, for both training and validation")
     return splits
 
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ego_forecast_ros.datasets.base import Dataset, expecting
+from ego_forecast_ros.datasets.find import Corpus, is_held_out
+from ego_forecast_ros.datasets.labelled import Labelled
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import invert, look_at, transform
@@ -16,6 +19,7 @@ from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.sources.video import read_video
 
 UNSURE = 3
+OWN_CLIP_STRIDE = 8
 WRIST, MIDDLE_KNUCKLE = 0, 9  # among the 21 landmarks
 RENDERED_SIZE = (320, 240)
 VIEWS_PER_ROOM = 12
@@ -28,15 +32,30 @@ class Example(NamedTuple):
     palms_px: np.ndarray  # (2, 2), NaN where unknown
 
 
-def find_clips(data_dir: Path, pattern: str) -> list[Path]:
-    paths = sorted((data_dir / "video/train").glob(pattern))
-    if not paths:
-        raise EgoForecastError(f"{data_dir / 'video/train'} holds no {pattern}")
-    return paths
+def find_clips(dataset: Dataset, pattern: str) -> tuple[list[Path], list[Path]]:
+    """Return the training and validation clips' videos, or their labels, by the pattern's suffix."""
+    if isinstance(dataset, Labelled):
+        training, held_out = ([p.with_suffix(pattern[1:]) for p in dataset.clips(split)] for split in ("train", "val"))
+        return training, held_out
+    if not isinstance(dataset, Corpus):
+        raise EgoForecastError(f"{dataset} has no left and right masks; use `ego-forecast label`'s output")
+    paths = sorted((dataset.root / "video/train").glob(pattern))
+    training, held_out = ([path for path in paths if is_held_out(path.stem) == side] for side in (False, True))
+    if not (training and held_out):
+        raise EgoForecastError(f"{dataset.root / 'video/train'} needs enough {pattern} to hold one in eight out")
+    return training, held_out
+
+
+def read_own_clip(labels_path: Path) -> list[Example]:
+    """Read a clip from `ego-forecast label`, as sparsely as the corpus is labelled."""
+    with expecting(labels_path, "a clip's labels"), np.load(labels_path) as data:
+        masks, palms_px = data["masks"], data["palms_px"]
+    rows = list(zip(read_video(labels_path.with_suffix(".mp4")), masks, palms_px, strict=False))[::OWN_CLIP_STRIDE]
+    return [Example(f.rgb, cv2.resize(m, f.size, interpolation=cv2.INTER_NEAREST_EXACT), px) for f, m, px in rows]
 
 
 def read_labelled_clip(labels_path: Path) -> list[Example]:
-    with np.load(labels_path) as data:
+    with expecting(labels_path, "frame, mask, palm_px and landmarks_px"), np.load(labels_path) as data:
         indices, masks, palms_px, landmarks_px = (data[key] for key in ("frame", "mask", "palm_px", "landmarks_px"))
     images = [frame.rgb for n, frame in enumerate(read_video(labels_path.with_suffix(".mp4"))) if n in indices]
     clip = _doubt_sleeves([Example(*parts) for parts in zip(images, masks, palms_px, strict=True)])

@@ -1,12 +1,13 @@
 """Windows of recorded motion, varied and degraded the way a head camera would see them."""
 
-import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ego_forecast_ros.datasets.base import Dataset
+from ego_forecast_ros.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.poses import rotation_from_vector
 from ego_forecast_ros.scene.recorded import read_motion, still_head
@@ -14,6 +15,7 @@ from ego_forecast_ros.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, PAST_STEPS, encode, in_newest_camera
 
 STEPS = np.arange(1 - PAST_STEPS, FUTURE_STEPS + 1)
+SHORTEST_TRACK = MIN_PAST_STEPS + FUTURE_STEPS
 MAX_PACE = 1.3
 MARGIN = int(PAST_STEPS * MAX_PACE) + 2
 HALF_VIEW = np.array([1.0, 0.75], np.float32)  # tangents of half the field of view
@@ -23,11 +25,6 @@ class Batch(NamedTuple):
     features: np.ndarray
     to_input: np.ndarray
     future: np.ndarray  # (B, 30, D) true offsets from the newest observation
-
-
-def is_held_out(name: str) -> bool:
-    """Pick about one name in eight for validation, the same on every run."""
-    return zlib.crc32(name.encode()) % 8 == 0
 
 
 class Tracks:
@@ -60,21 +57,34 @@ class MotionSource:
         self.in_view = np.argwhere(self.tracks.usable & _in_view(local_m))
 
 
-def load_sources(folder: Path, rng: np.random.Generator) -> tuple[dict[str, MotionSource], dict[str, MotionSource]]:
-    """Read FOLDER/SOURCE/SUBJECT_*.npz into training and validation sources, split by subject."""
+def load_sources(dataset: Dataset, rng: np.random.Generator) -> list[dict[str, MotionSource]]:
+    """Return training and validation sources."""
+    if isinstance(dataset, Corpus):
+        splits = _read_corpus(dataset.root / "motion/train", rng)
+    else:
+        splits = [{"tracks": [_rows(t.palms_m, t.world_T_camera) for t in dataset.tracks(s)]} for s in ("train", "val")]
+    sources = [{name: s for name, rows in split.items() if len((s := MotionSource(rows)).in_view)} for split in splits]
+    if not all(sources):
+        raise EgoForecastError(
+            f"{dataset} needs 3D tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
+        )
+    return sources
+
+
+def _rows(palms_m: np.ndarray, world_T_head: np.ndarray) -> np.ndarray:
+    return np.hstack([palms_m.reshape(-1, 6), world_T_head[:, :3].reshape(-1, 12)])
+
+
+def _read_corpus(folder: Path, rng: np.random.Generator) -> list[dict[str, list[np.ndarray]]]:
+    """Read FOLDER/SOURCE/SUBJECT_*.npz, split by subject."""
     splits: list[dict[str, list[np.ndarray]]] = [defaultdict(list), defaultdict(list)]
     for path in sorted(folder.glob("*/*.npz")):
         palms_m, world_T_head = read_motion(path)
         if world_T_head is None:
             yaw_rad = rng.normal(0, 0.25) if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi)
             world_T_head = still_head(palms_m, rng.uniform(0.45, 0.75), rng.uniform(0.55, 1.0), yaw_rad)
-        rows = np.hstack([palms_m.reshape(-1, 6), world_T_head[:, :3].reshape(-1, 12)])
-        splits[is_held_out(path.name.split("_")[0])][path.parent.name].append(rows)
-    sources = [{name: MotionSource(rows) for name, rows in split.items()} for split in splits]
-    training, validation = ({name: s for name, s in split.items() if len(s.in_view)} for split in sources)
-    if not training or not validation:
-        raise EgoForecastError(f"{folder} needs SOURCE/SUBJECT_*.npz of enough subjects to hold one in eight out")
-    return training, validation
+        splits[is_held_out(path.name.split("_")[0])][path.parent.name].append(_rows(palms_m, world_T_head))
+    return splits
 
 
 def draw(

@@ -1,48 +1,66 @@
-"""The recipes behind `ego-forecast train`. Importing this needs no torch."""
+"""Start the recipe that `ego-forecast train` asks for."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
+from ego_forecast_ros.datasets.find import open_dataset
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.runtimes.weights import SHIPPED_MODELS, Weights, read_weights
+from ego_forecast_ros.training.options import PRESETS, SHIPPED, Options
 
-DEFAULT_SEED = 0
-
-
-class Recipe(NamedTuple):
-    module: str
-    function: str
-    steps: int
-
-
+REQUIRED = ("torch", "onnx", "huggingface_hub", "safetensors", "tensorboard", "tqdm")
 RECIPES = {
-    "segmenter": Recipe("segmenter", "train_segmenter", 18_000),
-    "usst": Recipe("usst", "train_world", 24_000),
-    "usst_image": Recipe("usst", "train_image", 8_000),
-    "egogan": Recipe("egogan", "train_egogan", 8_000),
+    ("segmenter", "realtime"): "segmenter.train_segmenter",
+    ("usst", "realtime"): "usst.train_world",
+    ("usst_image", "realtime"): "usst.train_image",
+    ("egogan", "realtime"): "egogan.train_egogan",
+    ("usst", "paper"): "usst_paper.train_paper_usst",
+    ("usst_image", "paper"): "usst_paper.train_paper_usst",
+    ("egogan", "paper"): "egogan_paper.train_paper_egogan",
 }
 
 
-def train(name: str, data_dir: Path, out_dir: Path, steps: int | None = None, seed: int = DEFAULT_SEED) -> None:
-    """Train one model into `out_dir`, resuming from a checkpoint there. Finished weights are never replaced."""
-    if missing := [module for module in ("torch", "onnx", "huggingface_hub", "safetensors") if not find_spec(module)]:
+def train(options: Options) -> None:
+    """Train one model into a folder, resuming from a checkpoint there. Finished weights are never replaced."""
+    if missing := [module for module in REQUIRED if not find_spec(module)]:
         raise EgoForecastError(f'training needs {", ".join(missing)}; run `pip install ".[train]"` in the checkout')
-    if (out_dir / f"{name}.json").exists():
-        raise EgoForecastError(f"{out_dir} already holds a trained {name}; choose another --out")
-    if not data_dir.is_dir():
-        raise EgoForecastError(f"{data_dir} is not a folder")
+    if (options.out / f"{options.model}.json").exists():
+        raise EgoForecastError(f"{options.out} already holds a trained {options.model}; choose another --out")
+    dataset, start = open_dataset(options.data), _starting_weights(options)
+    preset = start.preset if start else options.preset or PRESETS[0]
+    options.check(preset)
     import torch
 
-    from ego_forecast_ros.training.loop import Run
+    from ego_forecast_ros.training.run import Run
 
-    out_dir.mkdir(parents=True, exist_ok=True)
-    torch.manual_seed(seed)
-    recipe = RECIPES[name]
-    run = Run(name, data_dir, out_dir, steps or recipe.steps, seed)
+    module, function = RECIPES[options.model, preset].split(".")
+    recipe = getattr(import_module(f"{__package__}.{module}"), function)
+    distributed = int(os.environ.get("WORLD_SIZE", 1)) > 1  # torchrun sets it
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    if distributed:
+        torch.distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    torch.manual_seed(options.seed)
     torch.set_flush_denormal(True)  # decayed weights would otherwise slow the CPU many times over
     try:
-        getattr(import_module(f"{__package__}.{recipe.module}"), recipe.function)(run)
+        recipe(Run(options, dataset, start))
     finally:
         torch.set_flush_denormal(False)
-    run.checkpoint_path.unlink(missing_ok=True)
+        if distributed:
+            torch.distributed.destroy_process_group()
+
+
+def _starting_weights(options: Options) -> Weights | None:
+    if not options.init:
+        return None
+    found = read_weights(SHIPPED_MODELS if options.init == SHIPPED else Path(options.init).expanduser())
+    if options.model not in found:
+        raise EgoForecastError(f"{options.init} holds {', '.join(found)}, not {options.model}")
+    start = found[options.model]
+    known = start.config | {"preset": start.preset}
+    for name in ("preset", "backbone", "target"):
+        if getattr(options, name) not in (None, known.get(name)):
+            raise EgoForecastError(f"--{name} is {getattr(options, name)}, but {start} has {known.get(name)}")
+    return start

@@ -4,49 +4,57 @@ from collections import defaultdict
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
+from ego_forecast_ros.datasets.labelled import Labelled
 from ego_forecast_ros.geometry.camera import rescale_px, shrink
 from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.networks.blocks import double
 from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
+from ego_forecast_ros.process import progress
+from ego_forecast_ros.training.export import export
 from ego_forecast_ros.training.hand_augment import augment, make_backgrounds
-from ego_forecast_ros.training.hand_data import UNSURE, Example, find_clips, read_labelled_clip, render_examples
-from ego_forecast_ros.training.loop import Figures, Run, descend, export, fit
-from ego_forecast_ros.training.motion_data import is_held_out
+from ego_forecast_ros.training.hand_data import (
+    UNSURE,
+    Example,
+    find_clips,
+    read_labelled_clip,
+    read_own_clip,
+    render_examples,
+)
+from ego_forecast_ros.training.loop import Figures, descend, fit, warm_cosine
+from ego_forecast_ros.training.pretrained import download, read_state
+from ego_forecast_ros.training.run import Run
 
 CONFIG = {"widths": [64, 32, 16]}
 PRETRAINED = "timm/mobilenetv3_large_100.ra_in1k"
 PRETRAINED_STAGES = (1, 2, 3, 4, 2, 1)  # our blocks in each of its stages
 FROZEN_BLOCKS = 4
-BATCH_SIZE = 16
+STEPS, BATCH_SIZE = 18_000, 16
 RENDERED_SHARE = 0.2
 MAX_ROOMS = 300
 PALM_SPREAD_CELLS = 0.9
 
 
 def train_segmenter(run: Run) -> None:
-    rng = np.random.default_rng(run.seed)
+    rng, steps = run.rng(), run.steps(STEPS)
+    read = read_own_clip if isinstance(run.dataset, Labelled) else read_labelled_clip
+    training, held_out = find_clips(run.dataset, "*.npz")
     by_source: dict[str, list[Example]] = defaultdict(list)
-    validation = []
-    for path in find_clips(run.data_dir, "*.npz"):
-        clip = read_labelled_clip(path)
-        if is_held_out(path.stem):
-            validation += clip[::3]
-        else:
-            by_source[path.stem.split("_")[0]] += clip
+    for path in progress(training, "reading clips"):
+        by_source[path.stem.split("_")[0] if "_" in path.stem else ""] += read(path)
+    validation = [example for path in held_out for example in read(path)[::3]]
     weights = np.array([len(examples) ** 0.3 for examples in by_source.values()])
     shares = [*(weights / weights.sum() * (1 - RENDERED_SHARE)), RENDERED_SHARE]
     real = list(by_source.values())
     backgrounds = make_backgrounds([e for examples in real for e in examples[:: len(examples) // 250 + 1]], rng)
-    pools = [*real, render_examples(min(MAX_ROOMS, run.steps // 30 + 1), rng)]
+    pools = [*real, render_examples(min(MAX_ROOMS, steps // 30 + 1), rng)]
 
-    network = Segmenter(**CONFIG)
-    load_pretrained_trunk(network)
-    network.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network, config = run.network(Segmenter, CONFIG)
+    if not run.start:
+        load_pretrained_trunk(network)
+    network.to(memory_format=torch.channels_last)
     # Early and depthwise filters stay as ImageNet made them: they cost the most to train, and transfer well.
     for frozen in (network.stem, network.blocks[:FROZEN_BLOCKS]):
         frozen.requires_grad_(False)
@@ -57,13 +65,13 @@ def train_segmenter(run: Run) -> None:
     decoder = [p for name, p in network.named_parameters() if not name.startswith(("blocks", "stem"))]
     groups = [{"params": trunk, "lr": 2.5e-4}, {"params": decoder, "lr": 3e-3}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
-    # Without hardware support, bfloat16 is far slower than float32.
-    use_bfloat16 = run.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
 
-    def update(rng: np.random.Generator) -> Figures:
-        picks = [pools[n][rng.integers(len(pools[n]))] for n in rng.choice(len(pools), BATCH_SIZE, p=shares)]
+    def update(step: int) -> Figures:
+        rng = run.rng(step)
+        chosen = rng.choice(len(pools), run.batch_size(BATCH_SIZE), p=shares)
+        picks = [pools[n][rng.integers(len(pools[n]))] for n in chosen]
         rgb, labels, palms_px = map(np.stack, zip(*(augment(e, backgrounds, rng) for e in picks), strict=True))
-        with torch.autocast(run.device.type, torch.bfloat16, enabled=use_bfloat16):
+        with run.mixed_precision():
             logits = network(run.tensor(rgb))
         palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
         losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
@@ -73,12 +81,12 @@ def train_segmenter(run: Run) -> None:
     def validate() -> Figures:
         return _score(run, network, validation)
 
-    fit(run, network, [optimiser], update, validate)
-    export(run, network, CONFIG, validate)
+    fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
+    export(run, steps, network, config, validate)
 
 
 def load_pretrained_trunk(network: Segmenter) -> None:
-    state = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
+    state = read_state(download(PRETRAINED))
 
     def fold(conv: FoldedConv, conv_name: str, norm_name: str) -> None:
         gain = state[f"{norm_name}.weight"] / (state[f"{norm_name}.running_var"] + 1e-5).sqrt()

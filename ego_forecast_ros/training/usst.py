@@ -1,67 +1,102 @@
 """Train USST by likelihood, then calibrate its regions on people it never saw."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ego_forecast_ros.datasets.find import Corpus
+from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.training.clip_data import perceive_clips
-from ego_forecast_ros.training.loop import Figures, Run, descend, export, fit
-from ego_forecast_ros.training.motion_data import Batch, Tracks, load_sources, observe, projected_windows, world_batch
+from ego_forecast_ros.training.export import export
+from ego_forecast_ros.training.loop import Figures, descend, fit, warm_cosine
+from ego_forecast_ros.training.motion_data import (
+    SHORTEST_TRACK,
+    Batch,
+    Tracks,
+    load_sources,
+    observe,
+    projected_windows,
+    world_batch,
+)
+from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.trajectories.features import PAST_STEPS
 from ego_forecast_ros.trajectories.types import CHI2_95
 
 WORLD_CONFIG = {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}
 IMAGE_CONFIG = {"dimensions": 2, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2}
-BATCH_SIZE = 256
+WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 24_000, 8_000, 256
 VIDEO_SHARE = 0.4  # of an image batch; the rest is recorded motion, projected
 VALIDATION_SIZE = 4000
+MIN_CALIBRATION_FRAMES = 3000  # fewer may widen the regions, but are too few to justify shrinking them
 TAIL_DEGREES = 6  # of the Student t likelihood: reaches that start without warning are heavy-tailed
 
 
 def train_world(run: Run) -> None:
-    rng = np.random.default_rng(run.seed)
-    training, held_out = load_sources(run.data_dir / "motion/train", rng)
+    rng, size = run.rng(), run.batch_size(BATCH_SIZE)
+    training, held_out = load_sources(run.dataset, rng)
     validation = {name: world_batch([source], VALIDATION_SIZE, rng, vary=False) for name, source in held_out.items()}
-    train(run, WORLD_CONFIG, lambda rng: world_batch(list(training.values()), BATCH_SIZE, rng, vary=True), validation)
+    frames = sum(len(source.in_view) for source in held_out.values())
+    draw = partial(world_batch, list(training.values()), size, vary=True)
+    train(run, run.steps(WORLD_STEPS), WORLD_CONFIG, draw, validation, frames)
 
 
 def train_image(run: Run) -> None:
-    rng = np.random.default_rng(run.seed)
-    sources = list(load_sources(run.data_dir / "motion/train", rng)[0].values())
-    training, held_out = (Tracks([c.palms.reshape(-1, 4) for c in clips], 2) for clips in perceive_clips(run))
+    rng, size, sources = run.rng(), run.batch_size(BATCH_SIZE), []
+    if isinstance(run.dataset, Corpus):
+        sources = list(load_sources(run.dataset, rng)[0].values())
+        splits = [[clip.palms for clip in clips] for clips in perceive_clips(run)]
+    else:
+        splits = [[track.palms for track in run.dataset.tracks(split)] for split in ("train", "val")]
+    training, held_out = (Tracks([palms.reshape(-1, 4) for palms in split], 2) for split in splits)
     candidates = np.argwhere(training.usable)
+    if not (len(candidates) and held_out.usable.any()):
+        raise EgoForecastError(
+            f"{run.dataset} needs tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
+        )
 
     def batch(palms: np.ndarray, hands: np.ndarray, noise: np.ndarray, rng: np.random.Generator, vary: bool) -> Batch:
         return observe(palms[:, :PAST_STEPS], palms[np.arange(len(hands)), PAST_STEPS:, hands], hands, noise, rng, vary)
 
     def draw(rng: np.random.Generator) -> Batch:
-        count = round(VIDEO_SHARE * BATCH_SIZE)
+        count = math.ceil(VIDEO_SHARE * size) if sources else size
         frames, hands = rng.choice(candidates, count).T
         zoom = np.exp(rng.normal(0.15, 0.25, (count, 1, 1, 1)) + rng.normal(0, 0.12, (count, 1, 1, 2)))
         filmed = training.windows(frames, rng).reshape(count, -1, 2, 2)
         filmed += (filmed - filmed[np.arange(count), PAST_STEPS - 1, hands][:, None, None]) * (zoom - 1)
         filmed += rng.normal((0, -0.05), 0.08, (count, 1, 1, 2))
-        projected, projected_hands = projected_windows(sources, BATCH_SIZE - count, rng)
-        noise = rng.uniform(0, 0.004, (BATCH_SIZE, 1, 1, 1))
+        noise = rng.uniform(0, 0.004, (size, 1, 1, 1))
         noise[:count] /= 3  # filmed palms bring their own
+        if count == size:
+            return batch(filmed, hands, noise, rng, vary=True)
+        projected, projected_hands = projected_windows(sources, size - count, rng)
         return batch(np.concatenate([filmed, projected]), np.append(hands, projected_hands), noise, rng, vary=True)
 
-    frames, hands = np.nonzero(held_out.usable)
+    frames, hands = rng.permutation(np.argwhere(held_out.usable))[:VALIDATION_SIZE].T
     validation = batch(held_out.windows(frames, None).reshape(len(frames), -1, 2, 2), hands, np.zeros(1), rng, False)
-    train(run, IMAGE_CONFIG, draw, {"video": validation})
+    train(run, run.steps(IMAGE_STEPS), IMAGE_CONFIG, draw, {"video": validation}, len(frames))
 
 
 def train(
-    run: Run, config: dict[str, int], draw: Callable[[np.random.Generator], Batch], validation: dict[str, Batch]
+    run: Run,
+    steps: int,
+    config: dict[str, int],
+    draw: Callable[[np.random.Generator], Batch],
+    validation: dict[str, Batch],
+    validation_frames: int,
 ) -> None:
-    network = Usst(**config).to(run.device)
+    network, config = run.network(Usst, config)
     optimiser = torch.optim.AdamW(network.parameters(), 2e-3, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
 
-    def update(rng: np.random.Generator) -> Figures:
-        features, to_input, future = map(run.tensor, draw(rng))
+    def update(step: int) -> Figures:
+        rng = run.rng(step)
+        while not len((batch := draw(rng)).future):  # a faster pace can run off the end of every short track
+            pass
+        features, to_input, future = map(run.tensor, batch)
         offsets, factors, velocities = network(features)
         miss = future / to_input[:, None] - offsets
         # Errors are Laplacian in the input's units, tempered so that small motions count too.
@@ -82,11 +117,12 @@ def train(
     def validate() -> Figures:
         return {f"{name} ADE / hold still": score(batch)[0] for name, batch in validation.items()}
 
-    fit(run, network, [optimiser], update, validate)
+    fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
     with torch.no_grad():
         distances2 = torch.cat([score(batch)[1] for batch in validation.values()])
-        network.calibration *= (distances2.quantile(0.95, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
-    export(run, network, config, validate)
+        scale = (distances2.quantile(0.95, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
+        network.calibration *= scale if validation_frames >= MIN_CALIBRATION_FRAMES else scale.clamp(min=1)
+    export(run, steps, network, config, validate)
 
 
 def _mahalanobis2(miss: Tensor, factors: Tensor) -> Tensor:

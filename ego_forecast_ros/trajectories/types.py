@@ -16,7 +16,7 @@ class TrackState(IntEnum):
     """Only FORECAST carries a position. None of the others means that the space is clear."""
 
     FORECAST = 1
-    WARMING_UP = 2  # seen for under a tenth of a second
+    WARMING_UP = 2  # seen, but not yet for long enough
     NOT_SEEN = 3
     NO_DEPTH = 4  # seen, but with no depth on the palm
     ODOMETRY_LOST = 5
@@ -29,7 +29,10 @@ class TrackState(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
-    """Index 0 is the left hand and 1 the right. A hand's rows are NaN unless its state is FORECAST."""
+    """Index 0 is the left hand and 1 the right.
+
+    A hand's rows are NaN unless its state is FORECAST, and beyond the horizon of a `paper` model.
+    """
 
     states: tuple[TrackState, ...]
     positions_m: np.ndarray = field(default_factory=lambda: np.full((2, FUTURE_STEPS, 3), np.nan))

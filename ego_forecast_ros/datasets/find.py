@@ -1,0 +1,37 @@
+"""Recognise a dataset by its layout."""
+
+import zlib
+from pathlib import Path
+
+from ego_forecast_ros.datasets.base import Dataset
+from ego_forecast_ros.datasets.egogan_sets import Egtea, Epic
+from ego_forecast_ros.datasets.labelled import Labelled
+from ego_forecast_ros.datasets.usst_sets import EgoPat3d, H2o
+from ego_forecast_ros.errors import EgoForecastError
+
+RELEASE_FOLDERS = ("", "EgoPAT3D-postproc", "Ego3DTraj")
+
+
+class Corpus(Dataset):
+    """`video/train` and `motion/train`, which the shipped weights come from. Only `realtime` training reads it."""
+
+    name = "video and motion corpus"
+
+
+def is_held_out(name: str) -> bool:
+    """Pick about one name in eight for validation, the same on every run."""
+    return zlib.crc32(name.encode()) % 8 == 0
+
+
+def open_dataset(path: Path) -> Dataset:
+    if not path.is_dir():
+        raise EgoForecastError(f"{path} is not a folder; to make a dataset of a recording, run `ego-forecast label`")
+    kinds = (Labelled, EgoPat3d, H2o, Epic, Egtea)
+    for root in (path / folder for folder in RELEASE_FOLDERS):
+        for kind in kinds:
+            if (root / kind.marker).exists():
+                return kind(root)
+    if (path / "video/train").is_dir() or (path / "motion/train").is_dir():
+        return Corpus(path)
+    layouts = ", ".join(f"{kind.marker} ({kind.name})" for kind in kinds)
+    raise EgoForecastError(f"{path} is not a dataset; expected it to hold {layouts}, or video/train and motion/train")

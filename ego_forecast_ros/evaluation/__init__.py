@@ -1,0 +1,1 @@
+"""Score models on datasets, by the papers' metrics and beside simple baselines."""

@@ -1,0 +1,1 @@
+"""Make training sets from recordings, with no manual work."""

@@ -1,0 +1,64 @@
+"""The layers that both USST presets and the ViT trunk are built from. Names follow the authors' checkpoints."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def relu_mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+class GeluMlp(nn.Module):
+    def __init__(self, inputs: int, hidden: int, outputs: int, bias: bool = True) -> None:
+        super().__init__()
+        self.fc1, self.fc2 = nn.Linear(inputs, hidden, bias), nn.Linear(hidden, outputs, bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc2(functional.gelu(self.fc1(x)))
+
+
+class Attention(nn.Module):
+    """Multi-head attention whose keys and values are projected once and can be queried many times."""
+
+    def __init__(self, width: int, heads: int, dropout: float = 0) -> None:
+        super().__init__()
+        self.heads, self.head_width, self.dropout = heads, width // heads, dropout
+        self.proj_q, self.proj_k, self.proj_v = (nn.Linear(width, width, bias=False) for _ in range(3))
+        self.proj = nn.Linear(width, width)
+
+    def _split(self, tokens: Tensor) -> Tensor:
+        return tokens.reshape(-1, int(tokens.shape[1]), self.heads, self.head_width).transpose(1, 2)
+
+    def remember(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        return self._split(self.proj_k(tokens)), self._split(self.proj_v(tokens))
+
+    def query(self, queries: Tensor, keys: Tensor, values: Tensor, hidden: Tensor | None = None) -> Tensor:
+        """`hidden` (B, keys) marks the keys to leave out."""
+        scores = self._split(self.proj_q(queries)) @ keys.transpose(2, 3) * self.head_width**-0.5
+        if hidden is not None:
+            scores = scores.masked_fill(hidden[:, None, None], -1e9)
+        mixed = functional.dropout(scores.softmax(-1), self.dropout, self.training) @ values
+        return self.proj(mixed.transpose(1, 2).reshape(-1, int(queries.shape[1]), self.heads * self.head_width))
+
+    def forward(self, tokens: Tensor, hidden: Tensor | None = None) -> Tensor:
+        """Self-attention. With `hidden`, only as many tokens as it covers serve as keys."""
+        return self.query(tokens, *self.remember(tokens if hidden is None else tokens[:, : hidden.shape[1]]), hidden)
+
+
+class EncoderBlock(nn.Module):
+    """A pre-norm transformer block, with stochastic depth on both branches."""
+
+    def __init__(self, width: int, attn: nn.Module, mlp: nn.Module, drop_path: float = 0, eps: float = 1e-5) -> None:
+        super().__init__()
+        self.norm1, self.norm2 = nn.LayerNorm(width, eps), nn.LayerNorm(width, eps)
+        self.attn, self.mlp, self.drop_path = attn, mlp, drop_path
+
+    def forward(self, tokens: Tensor, *mask: Tensor) -> Tensor:
+        tokens = tokens + self._drop(self.attn(self.norm1(tokens), *mask))
+        return tokens + self._drop(self.mlp(self.norm2(tokens)))
+
+    def _drop(self, branch: Tensor) -> Tensor:
+        if not (self.training and self.drop_path):
+            return branch
+        return branch * functional.dropout(torch.ones_like(branch[:, :1, :1]), self.drop_path)

@@ -1,0 +1,48 @@
+"""Write a trained network into its self-describing folder."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from ego_forecast_ros.runtimes.weights import FORMAT_VERSION, Weights
+from ego_forecast_ros.training.loop import Figures
+from ego_forecast_ros.training.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def export(run: Run, steps: int, network: Any, config: dict[str, Any], validate: Callable[[], Figures]) -> None:
+    """`realtime` weights are rounded for storage, validated as rounded, and also written as an ONNX graph."""
+    if run.rank:
+        return
+    run.options.out.mkdir(parents=True, exist_ok=True)
+    weights = Weights(type(network).__name__, config, run.options.out / f"{run.options.model}.npz")
+    realtime = weights.preset == "realtime"
+    # Only weight matrices are halved: statistics can exceed half precision's range.
+    halved = {name for name, parameter in network.named_parameters() if realtime and parameter.ndim > 1}
+    state = {key: (value.half() if key in halved else value).cpu() for key, value in network.state_dict().items()}
+    network.eval().load_state_dict(state)
+    with torch.no_grad():
+        validation = {name: round(value, 4) for name, value in validate().items()}
+    np.savez(weights.state_path, **{key: value.numpy() for key, value in state.items()})
+    if realtime:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # tracing warns about every fixed size, and ours are all fixed
+            path = weights.state_path.with_suffix(".onnx")
+            torch.onnx.export(network.cpu(), network.example_inputs(), path, dynamo=False, opset_version=17)
+    card = {
+        "format_version": FORMAT_VERSION,
+        "architecture": weights.architecture,
+        "config": config,
+        "data": run.dataset.name,
+        "recipe": run.options.command(steps),
+        "validation": validation,
+    }
+    weights.state_path.with_suffix(".json").write_text(json.dumps(card, indent=2) + "\n")  # last: it marks the end
+    run.checkpoint_path.unlink(missing_ok=True)
+    log.info("wrote %s: %s", weights, validation)

@@ -1,0 +1,59 @@
+"""What `ego-forecast train` can be asked for. Importing this needs no torch."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from ego_forecast_ros.errors import EgoForecastError
+
+PRESETS = ("realtime", "paper")
+BACKBONES = {"usst": ("resnet18", "vit"), "usst_image": ("resnet18", "vit"), "egogan": ("resnet50", "resnet101")}
+TARGETS = ("global", "local")
+SHIPPED = "shipped"
+
+
+@dataclass(frozen=True)
+class Options:
+    """None means the recipe's own choice, or that of the weights in `init`."""
+
+    model: str
+    data: Path
+    out: Path
+    steps: int | None = None
+    seed: int = 0
+    preset: str | None = None
+    init: str | None = None
+    batch_size: int | None = None
+    backbone: str | None = None
+    backbone_weights: Path | None = None
+    target: str | None = None
+    head_motion: str | None = None
+    adversarial_masks: bool = False
+
+    def check(self, preset: str) -> None:
+        """Refuse options that would have no effect on this model."""
+        paper = preset == "paper"
+        if paper and self.model not in BACKBONES:
+            raise EgoForecastError(f"{self.model} has no paper preset")
+        applies = {
+            "backbone": paper and self.backbone in BACKBONES[self.model],
+            "backbone_weights": paper and not self.init,
+            "target": paper and self.model == "usst",
+            "head_motion": self.model == "egogan" and (paper or self.head_motion != "given"),
+            "adversarial_masks": self.model == "egogan",
+        }
+        for name, fits in applies.items():
+            if getattr(self, name) and not fits:
+                tuned = " when fine-tuning" if self.init else ""
+                raise EgoForecastError(f"{self._flag(name)} does not apply to {preset} {self.model}{tuned}")
+
+    def command(self, steps: int) -> str:
+        """The command that repeats this run, without this machine's paths."""
+        said = ("model", "data", "out", "steps", "seed")
+        extras = [self._flag(f.name) for f in fields(self) if f.name not in said and getattr(self, f.name)]
+        return " ".join(
+            [f"ego-forecast train {self.model} --data DATA --out OUT --steps {steps} --seed {self.seed}", *extras]
+        )
+
+    def _flag(self, name: str) -> str:
+        value, flag = getattr(self, name), "--" + name.replace("_", "-")
+        return flag if value is True else f"{flag} {Path(str(value)).name}"
