@@ -23,6 +23,8 @@ from ego_forecast_ros.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, 
 from ego_forecast_ros.training.clip_data import Clip
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster
 
+MAX_ZOOM = 2.2
+
 
 class Moment(NamedTuple):
     past: np.ndarray  # (5, 4, 48, 64) float16
@@ -64,7 +66,7 @@ def to_sample(moment: Moment, horizons_s: Sequence[float], rng: np.random.Genera
     past, masks = (torch.from_numpy(maps).float().numpy() for maps in (moment.past, moment.masks))  # NumPy is slower
     offsets, motion = moment.palm_offsets, moment.flow
     if rng is not None:
-        zoom = (2.2 ** rng.random() ** 2 * np.exp(abs(rng.normal(0, 0.1, 2)))).astype(np.float32)
+        zoom = (MAX_ZOOM ** rng.random() ** 2 * np.exp(abs(rng.normal(0, 0.1, 2)))).astype(np.float32)
         # Hands are mostly low in the picture, so crops are too.
         corner = (1 - 1 / zoom) * (rng.uniform(0.2, 0.8), rng.uniform(0.5, 1))
         if rng.random() < 0.5:

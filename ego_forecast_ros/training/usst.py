@@ -29,8 +29,8 @@ from ego_forecast_ros.trajectories.types import CHI2_95
 
 WORLD_CONFIG = {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}
 IMAGE_CONFIG = {"dimensions": 2, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2}
-WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 24_000, 8_000, 256
-VIDEO_SHARE = 0.4  # of an image batch; the rest is recorded motion, projected
+WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 24_000, 4_000, 256
+VIDEO_SHARE = 0.2  # of an image batch, since more overfits; the rest is recorded motion, projected
 VALIDATION_SIZE = 4000
 MIN_CALIBRATION_FRAMES = 3000  # fewer may widen the regions, but are too few to justify shrinking them
 TAIL_DEGREES = 6  # of the Student t likelihood: reaches that start without warning are heavy-tailed
