@@ -82,6 +82,10 @@ def test_colour_alone_gives_masks_and_pixels(frames, results):
     assert_allclose(result.future_palms_px, results[19].future_palms_px, atol=1)
 
 
+def test_a_first_sighting_is_not_forecast_to_move(results):
+    assert_allclose(results[0].future_palms_px - results[0].palms_px[:, None], 0, atol=1e-6)
+
+
 def test_no_hand_is_reported_in_an_empty_room_or_out_of_reach(frames):
     scene = Scene(seed=3)
     empty = scene.render(0, scene.motion.at(0)._replace(palms_m=np.full((2, 3), np.nan)))[0]

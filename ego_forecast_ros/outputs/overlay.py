@@ -8,18 +8,17 @@ from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px, shrink
 from ego_forecast_ros.geometry.poses import invert, transform
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.result import Result
-from ego_forecast_ros.timing import MASK_HORIZON_STEPS
 from ego_forecast_ros.trajectories.types import CHI2_95, HAND_NAMES, TrackState
 
 HAND_COLOURS = ((60, 170, 255), (255, 225, 40))  # blue and yellow stay apart in red-green colour blindness
 MAX_WIDTH_PX = 1280
-RING_STEP = MASK_HORIZON_STEPS[1] - 1
+RING_STEP = 5  # 0.2 s; later regions outgrow the picture
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 CIRCLE = np.array([np.cos(_angles := np.linspace(0, 2 * np.pi, 40)), np.sin(_angles)])
 
 
 def draw_overlay(frame: Frame, result: Result) -> np.ndarray:
-    """Return RGB: hands tinted, future masks outlined, and each palm's path with its 95% region at 0.5 s."""
+    """Return RGB: hands tinted, future masks outlined, and each palm's path with its 95% region at 0.2 s."""
     scale = min(MAX_WIDTH_PX / frame.size[0], 1)
     size = round(frame.size[0] * scale), round(frame.size[1] * scale)
     image, labels = shrink(frame.rgb, size), cv2.resize(result.hand_mask, size, interpolation=cv2.INTER_NEAREST)

@@ -20,8 +20,7 @@ class RealtimePredictor:
         self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray, rgb: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """From poses (T, 3, 4) and palms (T, 2, 3), return which hands have a forecast, positions and covariances."""
-        seen = ~np.isnan(palms_m[..., 0])
-        ready = seen[-1] & (seen.sum(0) >= MIN_PAST_STEPS)
+        ready = _ready(palms_m)
         local_m, head = in_newest_camera(world_T_camera[None], palms_m[None])
         offsets_m, factors_m = self._predict(local_m[0], ready, head.astype(np.float32))
         rotation = world_T_camera[-1, :, :3]
@@ -29,7 +28,9 @@ class RealtimePredictor:
         return ready, palms_m[-1, :, None] + offsets_m @ rotation.T, factors_m @ factors_m.swapaxes(2, 3)
 
     def in_image(self, stamp_ns: int, palms: np.ndarray, rgb: np.ndarray | None) -> np.ndarray:
-        return self._predict(palms, ~np.isnan(palms[-1, :, 0]), None)[0]
+        """Return offsets. A hand that is seen but not yet ready holds still."""
+        ready = _ready(palms)
+        return np.where(ready[:, None, None], self._predict(palms, ready, None)[0], 0 * palms[-1, :, None])
 
     def _predict(self, palms: np.ndarray, ready: np.ndarray, head: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Return both hands' offsets and Cholesky factors; NaN for a hand that is not ready."""
@@ -43,3 +44,8 @@ class RealtimePredictor:
         offsets, factors, _ = self._network(features)
         to_input[~ready] = np.nan
         return offsets * to_input[:, None], factors * to_input[:, None, :, None]
+
+
+def _ready(palms: np.ndarray) -> np.ndarray:
+    seen = ~np.isnan(palms[..., 0])
+    return seen[-1] & (seen.sum(0) >= MIN_PAST_STEPS)
