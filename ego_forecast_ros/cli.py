@@ -20,7 +20,7 @@ from ego_forecast_ros.process import configure_process
 from ego_forecast_ros.runtimes.weights import MODEL_NAMES
 from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, HEAD_MOTIONS, SCENE_DURATION_S, SCENE_SEED, BagTopics
 from ego_forecast_ros.sources.recording import open_recording
-from ego_forecast_ros.training.options import BACKBONES, PRESETS, SHIPPED, TARGETS, Options
+from ego_forecast_ros.training.options import BACKBONES, CONVERGENCES, PRESETS, SHIPPED, TARGETS, Options
 from ego_forecast_ros.training.recipes import train
 
 MAX_SCENE_S = 3600
@@ -140,6 +140,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--backbone", choices=sorted({name for names in BACKBONES.values() for name in names}))
     fit.add_argument("--backbone-weights", type=Path, metavar="FILE", help="Kinetics for EgoGAN; ImageNet for USST")
     fit.add_argument("--target", choices=TARGETS, help="paper USST's frame: the first camera's, or each frame's own")
+    fit.add_argument("--convergence", choices=CONVERGENCES, help="for paper USST; default: quick on labelled sets only")
     fit.add_argument("--head-motion", choices=HEAD_MOTIONS, help=f"EgoGAN's variant; default: {HEAD_MOTIONS[0]}")
     fit.add_argument("--adversarial-masks", action="store_true", help="give EgoGAN a discriminator on its masks")
     fit.set_defaults(command=lambda args: train(_gather(Options, args)))

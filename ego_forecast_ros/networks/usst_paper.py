@@ -79,6 +79,7 @@ class PaperUsst(nn.Module):
     def __init__(self, backbone: str, steps: int, target: str, normalisation: str) -> None:
         super().__init__()
         dimensions = Targets(target, normalisation).dimensions
+        self.isolated = False  # whether the uncertainty head is kept from training the layers below it
         self.global_feature = {"resnet18": PromptedResNet, "vit": PromptedVit}[backbone]()
         self.location_feature = GeluMlp(dimensions, HIDDEN, EMBEDDING)
         self.transition = PaperTransition(steps)
@@ -105,5 +106,5 @@ class PaperUsst(nn.Module):
         track = self.encoder_traj(self.location_feature(points.masked_fill(future[..., None], 0)), hidden)
         visual = self.encoder_vis(embeddings[:, : hidden.shape[1]], hidden[: len(embeddings)])
         emitted = self.transition(visual.expand(len(track), -1, -1), track, hidden)
-        log_variances = functional.softplus(self.predict_uncertainty(emitted))
+        log_variances = functional.softplus(self.predict_uncertainty(emitted.detach() if self.isolated else emitted))
         return self.predict(emitted).tanh(), log_variances, self.predict_velo(emitted.detach()).tanh()

@@ -8,6 +8,7 @@ from ego_forecast_ros.errors import EgoForecastError
 PRESETS = ("realtime", "paper")
 BACKBONES = {"usst": ("resnet18", "vit"), "usst_image": ("resnet18", "vit"), "egogan": ("resnet50", "resnet101")}
 TARGETS = ("global", "local")
+CONVERGENCES = ("published", "quick")
 SHIPPED = "shipped"
 
 
@@ -26,6 +27,7 @@ class Options:
     backbone: str | None = None
     backbone_weights: Path | None = None
     target: str | None = None
+    convergence: str | None = None
     head_motion: str | None = None
     adversarial_masks: bool = False
 
@@ -38,6 +40,7 @@ class Options:
             "backbone": paper and self.backbone in BACKBONES[self.model],
             "backbone_weights": paper and not self.init,
             "target": paper and self.model == "usst",
+            "convergence": paper and self.model != "egogan",
             "head_motion": self.model == "egogan" and (paper or self.head_motion != "given"),
             "adversarial_masks": self.model == "egogan",
         }

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ego_forecast_ros.datasets.labelled import Labelled
 from ego_forecast_ros.datasets.samples import TrackSample, track_samples
 from ego_forecast_ros.networks.usst_paper import PaperUsst
 from ego_forecast_ros.training.export import export
@@ -65,6 +66,12 @@ def train_paper_usst(run: Run) -> None:
         "normalisation": dataset.normalisation,
     }
     network, config = run.network(PaperUsst, config)
+    if options.convergence == "quick" if options.convergence else isinstance(dataset, Labelled):
+        # As published, the uncertainty term drowns the other gradients and the untrained velocity head drags the
+        # forecast to the image's edge, both for longer than a small set trains.
+        network.isolated = True
+        if not run.start:
+            torch.nn.init.zeros_(network.predict_velo.bn2.weight)
     targets, length = Targets(config["target"], config["normalisation"]), config["steps"]
     training, held_out = (track_samples(dataset, split, targets.dimensions, length) for split in ("train", "val"))
     if not run.start:
