@@ -107,3 +107,11 @@ def test_a_damaged_bag_is_an_error_not_a_shorter_recording(bag, tmp_path):
         file.write(bytes(2_000_000))
     with pytest.raises(EgoForecastError, match="damaged"):
         list(open_recording(path))
+
+
+def test_a_video_that_ends_early_says_so(frames, tmp_path, caplog):
+    data = bytearray(write_video(tmp_path / "whole.mp4", frames[:40]).read_bytes())
+    middle, index = len(data) // 2, data.rindex(b"moov") - 4
+    data[middle:index] = bytes(index - middle)
+    (tmp_path / "damaged.mp4").write_bytes(data)
+    assert f"ended after {len(list(open_recording(tmp_path / 'damaged.mp4')))} of its 40 frames" in caplog.text
