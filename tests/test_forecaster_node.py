@@ -17,7 +17,7 @@ from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
 from ego_forecast_ros.nodes import messages
 from ego_forecast_ros.nodes.mailbox import Mailbox
 from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
-from ego_forecast_ros.settings import COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
+from ego_forecast_ros.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
 from ego_forecast_ros.sources.images import decode_colour, stamp_of
 
 from ros_support import TRAJECTORIES
@@ -101,6 +101,19 @@ def test_a_flood_is_dropped_and_counted_rather_than_queued(graph, frames):
     newest = next(source)
     assert graph.answer(newest)
     assert len(clouds) < (newest.stamp_ns - stamp(0)) * 30 / 1e9
+
+
+def test_images_that_arrive_before_their_calibration_are_not_lost(graph, frames):
+    graph.listen(TRAJECTORIES, PointCloud2)
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    graph.be_camera()
+    calibration = graph.camera.pop(CAMERA_INFO_TOPIC)
+    graph.start("forecaster")
+    graph.until(
+        lambda: diagnostics and "camera_info_topic" in diagnostics[-1].status[0].message, lambda: graph.send(frames[0])
+    )
+    graph.camera = {CAMERA_INFO_TOPIC: calibration}
+    assert graph.answer(frames[0])
 
 
 def test_the_mailbox_keeps_only_the_newest():

@@ -12,7 +12,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.base import STEADY_CLOCK
 from ego_forecast_ros.settings import ForecasterSettings
 from ego_forecast_ros.sources.images import stamp_of
-from ego_forecast_ros.sources.pairing import Pairer
+from ego_forecast_ros.sources.pairing import Pair, Pairer
 
 QUEUE_DEPTH = 2
 MATCH_PERIOD_S = 0.25
@@ -56,6 +56,7 @@ class CameraInputs:
     def __init__(self, node: Node, settings: ForecasterSettings, deliver: Callable[[Capture], None]) -> None:
         self._node, self._deliver = node, deliver
         self._info: CameraInfo | None = None
+        self._pair: Pair[Image] | None = None
         self.pairer: Pairer[Image] = Pairer()
         self.delivered = 0
         self._counts = [0, 0]
@@ -86,14 +87,21 @@ class CameraInputs:
 
     def _on_info(self, info: CameraInfo) -> None:
         self._info = info
+        self._send_pair()
 
     def _add(self, image: Image, is_depth: bool) -> None:
-        capture = None
-        if not is_depth and not self._node.count_publishers(self._depth.topic):
-            if self.pairer.advances(stamp_of(image), is_depth):
-                capture = Capture(image, None, None)
-        elif (pair := self.pairer.add(stamp_of(image), image, is_depth)) and self._info:
-            capture = Capture(pair.colour, pair.depth, self._info)
-        if capture:
-            self.delivered += 1
-            self._deliver(capture)
+        if is_depth or self._node.count_publishers(self._depth.topic):
+            self._pair = self.pairer.add(stamp_of(image), image, is_depth) or self._pair
+            self._send_pair()
+        elif self.pairer.advances(stamp_of(image), is_depth):
+            self._send(Capture(image, None, None))
+
+    def _send_pair(self) -> None:
+        """The first pair may have to wait for its calibration."""
+        if self._pair and self._info:
+            self._send(Capture(self._pair.colour, self._pair.depth, self._info))
+
+    def _send(self, capture: Capture) -> None:
+        self._pair = None
+        self.delivered += 1
+        self._deliver(capture)
