@@ -16,7 +16,7 @@ DEVICES = ("auto", "cpu", "cuda")
 DEFAULT_DEVICE = "auto"
 # Where EgoGAN's head motion comes from: its adversarial generator, the same trained by L1 alone, the truth, nowhere.
 HEAD_MOTIONS = ("gan", "regressed", "given", "none")
-SCENE_SEED, SCENE_DURATION_S = 2, 12.0
+SCENE_SEED, SCENE_DURATION_S = 1, 12.0
 
 
 def _setting(default: object, description: str) -> Any:
