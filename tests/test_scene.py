@@ -56,4 +56,4 @@ def test_the_bag_is_rendered_once():
     path = scene_bag(duration_s=0.1)
     made_ns = (path / "metadata.yaml").stat().st_mtime_ns
     assert (scene_bag(duration_s=0.1) / "metadata.yaml").stat().st_mtime_ns == made_ns
-    assert scene_bag(seed=1, duration_s=0.1) != path
+    assert scene_bag(seed=77, duration_s=0.1) != path
