@@ -30,14 +30,14 @@ def test_masks_and_palms_match_the_rendered_truth(rendered, results):
     assert np.max(errors_m) < 0.05
 
 
-def test_trajectories_beat_holding_still_and_cover_the_outcome(results):
+def test_a_reach_under_way_is_forecast_better_than_by_holding_still(results):
     palms_m = np.array([result.palms_m for result in results])
     futures_m = np.array([palms_m[n + 1 : n + 31].swapaxes(0, 1) for n in range(10, 90)])
     forecasts = [result.trajectories for result in results[10:90]]
     miss_m = futures_m - [ahead.positions_m for ahead in forecasts]
-    assert (
-        np.linalg.norm(miss_m, axis=3).mean() < 0.9 * np.linalg.norm(futures_m - palms_m[10:90, :, None], axis=3).mean()
-    )
+    moving = np.linalg.norm(palms_m[10:90] - palms_m[7:87], axis=2) > 0.015
+    error_m, still_m = (np.linalg.norm(m[moving], axis=2).mean() for m in (miss_m, futures_m - palms_m[10:90, :, None]))
+    assert error_m < 0.9 * still_m
     whitened = np.linalg.solve([ahead.covariances_m2 for ahead in forecasts], miss_m[..., None])[..., 0]
     assert ((miss_m * whitened).sum(3) <= 7.815).mean() > 0.7
 

@@ -11,6 +11,7 @@ from ego_forecast_ros.networks.transformer import Attention, EncoderBlock, GeluM
 from ego_forecast_ros.trajectories.paper_inputs import Targets
 
 HEADS, BLOCKS, DROPOUT, DROP_PATH_PER_BLOCK = 8, 6, 0.1, 0.02
+TRUNKS: dict[str, type[nn.Module]] = {"resnet18": PromptedResNet, "vit": PromptedVit}
 STATE, MEMORY, LATENT, HIDDEN = 64, 128, 16, 128
 
 
@@ -80,7 +81,7 @@ class PaperUsst(nn.Module):
         super().__init__()
         dimensions = Targets(target, normalisation).dimensions
         self.isolated = False  # whether the uncertainty head is kept from training the layers below it
-        self.global_feature = {"resnet18": PromptedResNet, "vit": PromptedVit}[backbone]()
+        self.global_feature = TRUNKS[backbone]()
         self.location_feature = GeluMlp(dimensions, HIDDEN, EMBEDDING)
         self.transition = PaperTransition(steps)
         self.encoder_vis, self.encoder_traj = TemporalEncoder(steps), TemporalEncoder(steps)

@@ -39,7 +39,7 @@ def fit_pose(points_m: np.ndarray, rays: np.ndarray, depths_m: np.ndarray) -> Fi
         reprojectionError=RANSAC_RAD,
         flags=cv2.SOLVEPNP_AP3P,
     )
-    if not found or not np.isfinite([turn, shift]).all():
+    if not found or not np.isfinite(np.append(turn, shift)).all():
         return None
     camera_T_key = pose_from(rotation_from_vector(turn), shift[:, 0])
     has_depth = ~np.isnan(depths_m)

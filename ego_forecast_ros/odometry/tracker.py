@@ -31,10 +31,10 @@ class _View:
     hands: np.ndarray  # nonzero on and beside the hands, at any size
 
     def pixels_in(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        return rescale_px(pixels, self.depth_m.shape[::-1], image.shape[::-1])
+        return rescale_px(pixels, _size(self.depth_m), _size(image))
 
     def pixels_from(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        return rescale_px(pixels, image.shape[::-1], self.depth_m.shape[::-1])
+        return rescale_px(pixels, _size(image), _size(self.depth_m))
 
     def depths_at(self, pixels: np.ndarray) -> np.ndarray:
         """NaN in holes and on the edges of things, where depth belongs to either side."""
@@ -44,7 +44,7 @@ class _View:
         return np.where((near_m > MIN_DEPTH_M) & (far_m < np.minimum(1.06 * near_m, MAX_DEPTH_M)), around_m[0], np.nan)
 
     def clear_of_hands(self, pixels: np.ndarray) -> np.ndarray:
-        inside = ((pixels >= 0) & (pixels <= np.array(self.depth_m.shape[::-1]) - 1)).all(1)
+        inside = ((pixels >= 0) & (pixels <= np.array(_size(self.depth_m)) - 1)).all(1)
         return inside & (_read(self.hands, self.pixels_in(self.hands, pixels)) == 0)
 
 
@@ -145,6 +145,10 @@ class Odometry:
     def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
         about_camera = adjoint(pose_from(np.eye(3), -self._world_T_camera[:3, 3]))
         return self._world_T_camera.copy(), about_camera @ self._covariance @ about_camera.T
+
+
+def _size(image: np.ndarray) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
 
 
 def _read(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:

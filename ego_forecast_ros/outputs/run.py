@@ -47,8 +47,8 @@ def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path) -> None:
             result = forecaster.step(frame)
             writing.result()
             writing = pool.submit(write, frame, result)
-            seen += np.isfinite(result.palms_px).any()
-            placed += np.isfinite(result.trajectories.positions_m).any()
+            seen += bool(np.isfinite(result.palms_px).any())
+            placed += bool(np.isfinite(result.trajectories.positions_m).any())
         writing.result()
     elapsed_s = time.monotonic() - started_s
     log.info("%d frames in %.1f s: hands in %d, 3D forecasts in %d", arrays.rows, elapsed_s, seen, placed)

@@ -57,7 +57,7 @@ class Canvas:
         if box is None or abs(np.linalg.det(basis)) < 1e-9:
             return
         x, y = self._x[:, box[1]], self._y[box[0]]
-        u, v, inverse_depth = (a * x + (b * y + c) for a, b, c in np.linalg.inv(basis).astype(np.float32))
+        u, v, inverse_depth = (a * x + (b * y + c) for a, b, c in np.linalg.inv(basis).tolist())
         depth_m = 1 / np.maximum(inverse_depth, 1e-6)
         u *= depth_m
         v *= depth_m

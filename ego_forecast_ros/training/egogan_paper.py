@@ -91,9 +91,9 @@ def crop_sample(clip: MaskClip, rng: np.random.Generator | None) -> tuple[np.nda
     short_px = PAPER_HEIGHT_PX if rng is None else int(rng.integers(PAPER_HEIGHT_PX, MAX_HEIGHT_PX + 1))
     width, height = size = tuple(round(side * short_px / min(frames.shape[1:3])) for side in frames.shape[2:0:-1])
     left, top = (np.subtract(size, CROP_PX) * (0.5 if rng is None else rng.random(2))).astype(int)
-    window = np.s_[top : top + CROP_PX, left : left + CROP_PX]
-    video = normalise_video(np.array([cv2.resize(frame, size)[window] for frame in frames]))
-    masks, motion = (resize_maps(maps, (width, height))[(..., *window)] for maps in (masks, motion))
+    rows, columns = slice(top, top + CROP_PX), slice(left, left + CROP_PX)
+    video = normalise_video(np.array([cv2.resize(frame, size)[rows, columns] for frame in frames]))
+    masks, motion = (resize_maps(maps, (width, height))[..., rows, columns] for maps in (masks, motion))
     # Flow is a vector: it grows with the picture, and its x turns round in a mirror.
     motion = (resize_maps(motion, (CROP_PX // PAPER_CELL_PX,) * 2) * height / PAPER_HEIGHT_PX).clip(-1, 1)
     if rng is not None and rng.random() < 0.5:

@@ -74,7 +74,7 @@ def _background(backgrounds: list[np.ndarray], rng: np.random.Generator) -> np.n
         image = backgrounds[rng.integers(len(backgrounds))]
         centre = rng.uniform(0.2, 0.8, 2) * image.shape[1::-1]
         warp = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), 0.5 * 4 ** rng.random())
-        warp[:, 2] += SIZE / 2 - centre
+        warp[:, 2] = warp[:, 2] + (SIZE / 2 - centre)
         image = cv2.warpAffine(image, warp, INPUT_SIZE, borderMode=cv2.BORDER_REFLECT)
         mix = np.eye(3)[rng.permutation(3)] if rng.random() < 0.2 else _saturation(rng.uniform(0.3, 1.4))
         return cv2.transform(image, mix * rng.lognormal(0.15, 0.25))
@@ -98,7 +98,7 @@ def _degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     black = rng.normal(0, 9)
     rgb = cv2.LUT(rgb, textures.to_bytes(black + (255 - black) * np.linspace(0, 1, 256) ** rng.lognormal(-0.05, 0.22)))
     if rng.random() < 0.25:
-        streak = cv2.line(np.zeros((7, 7), np.float32), (3, 3), rng.integers(0, 7, 2).tolist(), 1)
+        streak = cv2.line(np.zeros((7, 7), np.float32), (3, 3), rng.integers(0, 7, 2).tolist(), [1])
         streak = cv2.add(streak, cv2.flip(streak, -1))
         rgb = cv2.filter2D(rgb, -1, streak / streak.sum())
     elif rng.random() < 0.25:
@@ -114,8 +114,8 @@ def _blob(rng: np.random.Generator, largest_px: float) -> np.ndarray:
     mask = np.zeros(INPUT_SIZE[::-1], np.uint8)
     box = ((rng.random(2) * SIZE).tolist(), (rng.uniform(0.1, 1, 2) * largest_px).tolist(), rng.uniform(0, 180))
     if rng.random() < 0.5:
-        return cv2.ellipse(mask, box, 255, -1, cv2.LINE_AA)
-    return cv2.fillConvexPoly(mask, cv2.boxPoints(box).astype(np.int32), 255, cv2.LINE_AA)
+        return cv2.ellipse(mask, box, [255], -1, cv2.LINE_AA)
+    return cv2.fillConvexPoly(mask, cv2.boxPoints(box).astype(np.int32), [255], cv2.LINE_AA)
 
 
 def _blend(front: np.ndarray, back: np.ndarray, alpha: np.ndarray) -> np.ndarray:

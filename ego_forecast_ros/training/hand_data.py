@@ -72,7 +72,7 @@ def _doubt_forearm(example: Example, label: int, wrist_px: np.ndarray, knuckle_p
     if not (labels == label).any() or length_px < 4:
         return
     ends = np.array([wrist_px, wrist_px + 4 * (wrist_px - knuckle_px)]).astype(int).tolist()
-    corridor = (cv2.line(np.zeros_like(labels), ends[0], ends[1], 1, int(1.5 * length_px)) > 0) & (labels == 0)
+    corridor = (cv2.line(np.zeros_like(labels), ends[0], ends[1], [1], int(1.5 * length_px)) > 0) & (labels == 0)
     skin, colours = np.median(rgb[labels == label], 0) + 1, rgb[corridor] + 1.0
     brightness = colours.sum(1, keepdims=True) / skin.sum()
     alike = np.zeros_like(labels)

@@ -39,7 +39,7 @@ class Tracks:
 
     def windows(self, frames: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """Return past and future rows (B, len(STEPS), columns); with `rng`, half run at another pace."""
-        pace = np.ones(len(frames))
+        pace: np.ndarray = np.ones(len(frames))
         if rng is not None:
             pace = np.where(rng.random(len(frames)) < 0.5, 1, MAX_PACE ** rng.uniform(-1, 1, len(frames)))
         positions = frames[:, None] + pace[:, None] * STEPS

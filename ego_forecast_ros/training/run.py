@@ -59,8 +59,11 @@ class Run:
     def epoch_batch(self, step: int, size: int, count: int) -> list[int]:
         """This process's `size` of `count` samples, such that each epoch shows each sample once."""
         epochs, places = np.divmod((step * self.processes + self.rank) * size + np.arange(size), count)
-        orders = {epoch: np.random.default_rng([self.options.seed, epoch]).permutation(count) for epoch in set(epochs)}
-        return [orders[epoch][place] for epoch, place in zip(epochs, places, strict=True)]
+        orders = {
+            epoch: np.random.default_rng([self.options.seed, epoch]).permutation(count)
+            for epoch in set(epochs.tolist())
+        }
+        return [int(orders[epoch][place]) for epoch, place in zip(epochs.tolist(), places, strict=True)]
 
     def network(self, kind: Any, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Return the network to train and its configuration, which are the starting weights' if there are any."""

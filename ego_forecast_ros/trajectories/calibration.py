@@ -20,7 +20,8 @@ class ErrorCalibration:
     def __init__(self) -> None:
         self._pending: deque[tuple[int, np.ndarray]] = deque()
         self._errors_m = [deque([PRIOR_RADIUS_M] * PRIOR_ERRORS, REMEMBERED_ERRORS) for _ in range(FUTURE_STEPS)]
-        self._radii_m, self._frames = np.full(FUTURE_STEPS, PRIOR_RADIUS_M), 0
+        self._radii_m: np.ndarray = np.full(FUTURE_STEPS, PRIOR_RADIUS_M)
+        self._frames = 0
 
     def forget_pending(self) -> None:
         self._pending.clear()
