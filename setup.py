@@ -22,6 +22,8 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml", "ego_forecast_ros/nodes/fastdds.xml"]),
+        # Naming a file in models/ also makes `colcon build --symlink-install` create that folder, which it must find.
+        (f"share/{NAME}/models", ["models/README.md"]),
         (f"share/{NAME}/launch", glob("launch/*.*")),
     ],
     install_requires=[

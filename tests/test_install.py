@@ -68,6 +68,12 @@ def test_a_colcon_build_has_what_ros2_launch_looks_for(colcon_install, bag, tmp_
     call(*sourced(colcon_install, prefix / "lib/ego_forecast/ego-forecast", "run", bag, "--out", "out"), cwd=tmp_path)
 
 
+def test_a_symlink_install_finds_the_weights(source, tmp_path):
+    call(sys.executable, "-m", "colcon", "build", "--symlink-install", "--base-paths", source, cwd=tmp_path)
+    program = "from ego_forecast_ros import Forecaster; print(Forecaster().weights['usst'])"
+    assert str(source) in call(*sourced(tmp_path / "install", sys.executable, "-c", program), cwd=tmp_path)
+
+
 def test_the_settings_import_without_any_dependency():
     """`ros2 launch` runs in ROS's own Python, not in the venv."""
     program = "import ego_forecast_ros.settings, ego_forecast_ros.nodes.transport; print('imported')"

@@ -60,7 +60,7 @@ def _read_camera(path: Path) -> tuple[Intrinsics, float, tuple[int, int] | None]
             raise ValueError(f"depth_scale_m is {depth_scale_m}; it is metres per unit, 0.001 for millimetres")
         if not camera.get("depth_registered_to_color", True):
             raise ValueError("depth must be registered (aligned) to colour")
-        return intrinsics, depth_scale_m, (camera["width"], camera["height"]) if "width" in camera else None
+        return intrinsics, depth_scale_m, (int(camera["width"]), int(camera["height"])) if "width" in camera else None
     except KeyError as error:
         raise EgoForecastError(f"{path} lacks {error}") from error
     except (OSError, ValueError, TypeError) as error:

@@ -21,6 +21,7 @@ from ego_forecast_ros.trajectories.paper_inputs import IMAGE_PX, Targets, normal
 BATCH_SIZES = {"resnet18": 128, "vit": 64}
 PEAK_RATE, FLOOR_RATE, WARM_UP_EPOCHS = 1e-4, 1e-7, 10
 HUBER_DELTA, DEPTH_TEMPERATURE, VELOCITY_WEIGHT, LOSS_SCALE = 1e-5, 0.1, 10, 1000
+MIN_STEPS = 1500  # a small set has too few in its epochs to learn anything
 VALIDATION_BATCHES = 4
 
 
@@ -77,7 +78,7 @@ def train_paper_usst(run: Run) -> None:
     if not run.start:
         load_imagenet(network.global_feature.backbone, config["backbone"], options.backbone_weights)
     size = run.batch_size(BATCH_SIZES[config["backbone"]])
-    steps = run.steps(dataset.epochs * math.ceil(len(training) / (size * run.processes)))
+    steps = run.steps(max(dataset.epochs * math.ceil(len(training) / (size * run.processes)), MIN_STEPS))
     held_out = held_out[:: math.ceil(len(held_out) / (VALIDATION_BATCHES * size))]
     optimiser = torch.optim.Adam([p for p in network.parameters() if p.requires_grad], PEAK_RATE, fused=True)
 
