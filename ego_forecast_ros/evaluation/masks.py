@@ -47,11 +47,12 @@ def score_masks(
         for method, motion in motions.items():
             miss = resize_maps(motion, EPE_SIZE) - resize_maps(true_motion, EPE_SIZE)
             errors_px[method].append(FLOW_RANGE_PX * np.linalg.norm(miss, axis=0).mean())
+    paper, strict = {m: c.paper() for m, c in counts.items()}, {m: c.strict() for m, c in counts.items()}
     mask_rows = [
-        {"horizon_s": horizon_s, "protocol": protocol, "method": method, **scores()[n], "clips": len(clips)}
+        {"horizon_s": horizon_s, "protocol": protocol, "method": method, **scores[n], "clips": len(clips)}
         for n, horizon_s in enumerate(dataset.horizons_s)
-        for protocol in ("paper", "strict")
-        for method, scores in ((method, getattr(count, protocol)) for method, count in counts.items())
+        for protocol, by_method in (("paper", paper), ("strict", strict))
+        for method, scores in by_method.items()
     ]
     return mask_rows, [{"method": m, "epe_px": float(np.mean(e)), "clips": len(e)} for m, e in errors_px.items()]
 

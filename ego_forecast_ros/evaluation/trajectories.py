@@ -32,13 +32,11 @@ def score_trajectories(dataset: Dataset, split: str, network: Any, dimensions: i
             reference = sample.reference(targets, dataset)
             truths = {"paper": targets.decode(targets.encode(sample.points, reference), reference)} | truths
         forecasts = {MODEL: _forecast(network, sample, dataset)} | _baselines(sample)
+        guesses = {method: _spaces(forecast, sample, dataset) for method, forecast in forecasts.items()}
         for protocol, truth in truths.items():
-            for method, forecast in forecasts.items():
-                pairs = zip(
-                    *(_spaces(p, sample, dataset).items() for p in (forecast, truth[sample.observed :])), strict=True
-                )
-                for (space, ours), (_, theirs) in pairs:
-                    distances = np.linalg.norm(ours - theirs, axis=1)
+            for space, outcome in _spaces(truth[sample.observed :], sample, dataset).items():
+                for method, guess in guesses.items():
+                    distances = np.linalg.norm(guess[space] - outcome, axis=1)
                     errors[space, protocol, method].append((distances.mean(), distances[-1]))
     rows = []
     for (space, protocol, method), values in sorted(errors.items(), key=lambda item: item[0][0], reverse=True):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.camera import shrink
+from ego_forecast_ros.geometry.camera import shrink, to_shares
 from ego_forecast_ros.hands.depth import MAX_REACH_M
 from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.runtimes.select import Network
@@ -84,15 +84,15 @@ def _label_blobs(hand: np.ndarray, side: np.ndarray, depth_m: np.ndarray | None)
     return labels
 
 
-def _palm(logits: np.ndarray, region: np.ndarray) -> tuple[float, float]:
+def _palm(logits: np.ndarray, region: np.ndarray) -> np.ndarray:
     """The mean position, weighted by a softmax, around the region's best cell."""
     logits = np.where(region, logits, -np.inf)
     row, column = divmod(int(logits.argmax()), GRID_SIZE[0])
     if not region[row, column]:
-        return np.nan, np.nan
+        return np.full(2, np.nan)
     top, left = max(row - PALM_RADIUS_CELLS, 0), max(column - PALM_RADIUS_CELLS, 0)
     around = logits[top : row + PALM_RADIUS_CELLS + 1, left : column + PALM_RADIUS_CELLS + 1]
     weights = np.exp(around - logits[row, column])
     weights /= weights.sum()
     x, y = left + weights.sum(0) @ np.arange(around.shape[1]), top + weights.sum(1) @ np.arange(around.shape[0])
-    return (x + 0.5) / GRID_SIZE[0] - 0.5, (y + 0.5) / GRID_SIZE[1] - 0.5
+    return to_shares(np.array([x, y]), GRID_SIZE)

@@ -16,10 +16,10 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.nodes.mailbox import POLL_S
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.process import configure_process
 
-POLL_S = 0.1
 STEADY_CLOCK = Clock(clock_type=ClockType.STEADY_TIME)  # housekeeping goes on while simulated time stands still
 Settings = TypeVar("Settings")
 log = logging.getLogger(__name__)

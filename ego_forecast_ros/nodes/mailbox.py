@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
-POLL_S = 0.1
+POLL_S = 0.1  # how soon any waiting thread notices a stop
 
 
 class Mailbox(Generic[Item]):

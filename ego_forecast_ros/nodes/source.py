@@ -8,7 +8,8 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
 from ego_forecast_ros.image_fields import depth_to_mm
 from ego_forecast_ros.nodes import messages
-from ego_forecast_ros.nodes.base import POLL_S, BaseNode
+from ego_forecast_ros.nodes.base import BaseNode
+from ego_forecast_ros.nodes.mailbox import POLL_S
 from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
 from ego_forecast_ros.settings import CAMERA_FRAME, CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
 from ego_forecast_ros.timing import NS_PER_S
