@@ -21,27 +21,33 @@ setup(
     package_data={"": ["*.json", "*.md", "*.npz", "*.onnx", "*.xml", "py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
-        (f"share/{NAME}", ["package.xml", "ego_forecast_ros/nodes/fastdds.xml"]),
+        (f"share/{NAME}", ["package.xml", *glob("ego_forecast_ros/nodes/*.xml")]),
         # Naming a file in models/ also makes `colcon build --symlink-install` create that folder, which it must find.
         (f"share/{NAME}/models", ["models/README.md"]),
         (f"share/{NAME}/launch", glob("launch/*.*")),
     ],
     install_requires=[
+        "mcap>=1.2",
         "numpy>=1.26",
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.9",
         "rosbags>=0.11",
+        "ruamel.yaml",
         "tqdm",
         "pyrealsense2>=2.55; sys_platform == 'linux' and platform_machine == 'x86_64'",
     ],
     extras_require={
         "cuda": [TORCH, "cupy-cuda13x"],
-        "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard"],
+        "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard", "transformers>=4.56"],
+        "open3d": [
+            "open3d-cpu>=0.18; sys_platform == 'linux' and platform_machine == 'x86_64'",
+            "open3d>=0.18; sys_platform != 'linux' or platform_machine != 'x86_64'",
+        ],
     },
     entry_points={
         "console_scripts": [
-            "ego-forecast = ego_forecast_ros.cli:main",
-            *(f"ego_{node} = ego_forecast_ros.nodes.{node}:main" for node in NODES),
+            "ego-forecast = ego_forecast_ros.start:cli",
+            *(f"ego_{node} = ego_forecast_ros.start:{node}" for node in NODES),
         ]
     },
 )

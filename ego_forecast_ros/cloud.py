@@ -39,8 +39,16 @@ def points_from_cloud(cloud: Any) -> np.ndarray:
 def trajectories_from_cloud(cloud: Any) -> Trajectories:
     """Turn a `trajectories` message, from rclpy or rosbags, back into the Python type."""
     points = points_from_cloud(cloud)[:, 1:]
-    covariances_m2 = np.empty((2, FUTURE_STEPS, 3, 3))
+    states = tuple(TrackState(state) for state in points["state"][:, 0])
+    return Trajectories(states, positions_of(points), covariances_of(points))
+
+
+def positions_of(points: np.ndarray) -> np.ndarray:
+    return np.stack([points[axis] for axis in "xyz"], -1).astype(np.float64)
+
+
+def covariances_of(points: np.ndarray) -> np.ndarray:
+    covariances_m2 = np.empty((*points.shape, 3, 3))
     for name, row, column in zip(COVARIANCE_FIELDS, *UPPER, strict=True):
         covariances_m2[..., row, column] = covariances_m2[..., column, row] = points[name]
-    positions_m = np.stack([points[axis] for axis in "xyz"], -1).astype(np.float64)
-    return Trajectories(tuple(TrackState(state) for state in points["state"][:, 0]), positions_m, covariances_m2)
+    return covariances_m2

@@ -3,3 +3,7 @@
 
 class EgoForecastError(ValueError):
     """Bad input, a missing file or a missing install. The message names the cause."""
+
+
+class NoForecastError(EgoForecastError):
+    """There is no forecast for that hand at that time. It never means that the space is clear."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import Intrinsics
-
-MIN_SIDE_PX, MAX_SIDE_PX = 32, 8192
+from ego_forecast_ros.geometry.poses import Estimate
+from ego_forecast_ros.settings import MAX_SIDE_PX, MIN_SIDE_PX
 
 
 def check_size(width: int, height: int) -> None:
@@ -28,12 +28,14 @@ class Frame:
     """One moment from the camera.
 
     `rgb` is (H, W, 3) uint8. `depth_m` is (H, W) float, registered to it; 0, NaN and infinities mean unknown.
+    `head` is the optical frame's pose from another tracker, for `Forecaster(odometry="external")`.
     """
 
     stamp_ns: int
     rgb: np.ndarray
     depth_m: np.ndarray | None = None
     intrinsics: Intrinsics | None = None
+    head: Estimate | None = None
 
     def __post_init__(self) -> None:
         check_stamp(self.stamp_ns)

@@ -31,7 +31,7 @@ def camera_info_fields(intrinsics: Intrinsics, size: tuple[int, int]) -> dict[st
         "width": size[0],
         "height": size[1],
         "distortion_model": model,
-        "d": d if intrinsics.fisheye else d + [0.0] * (5 - len(d)),
+        "d": np.array(d if intrinsics.fisheye else d + [0.0] * (5 - len(d))),
         "k": intrinsics.matrix.ravel(),
         "r": np.eye(3).ravel(),
         "p": np.column_stack([intrinsics.matrix, np.zeros(3)]).ravel(),

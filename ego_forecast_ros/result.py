@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ego_forecast_ros.geometry.poses import Estimate
 from ego_forecast_ros.masks.forecaster import MaskInputs
 from ego_forecast_ros.trajectories.types import Trajectories
 
@@ -20,8 +21,10 @@ class Tracking:
     future_palms_px: np.ndarray  # (2, 30, 2), in the future images
     world_T_camera: np.ndarray | None
     pose_covariance: np.ndarray | None  # (6, 6): position in metres, then orientation in radians, in the world
+    odometry: Estimate | None  # the camera in the odometry's frame, which is the world unless a marker anchors it
     trajectories: Trajectories
     mask_inputs: MaskInputs  # what the second half needs
+    stages_ms: dict[str, float]  # how long each took
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ NS_PER_S = 1_000_000_000
 # For sources without a clock of their own. Not zero, which means "the latest" to TF.
 FIRST_STAMP_NS = NS_PER_S
 STEP_HZ = 30
+STEP_NS = NS_PER_S // STEP_HZ
 FUTURE_STEPS = 30
 OFFSETS_S = np.arange(1, FUTURE_STEPS + 1) / STEP_HZ
 OFFSETS_S.flags.writeable = False

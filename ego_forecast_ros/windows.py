@@ -5,6 +5,7 @@ import numpy as np
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ, continues
 
 JITTER_NS = 2_000_000
+MIN_SPACING_NS = 8_000_000  # rows closer than this are thinned, so that no rate makes a window grow
 
 
 def resample(stamps_ns: np.ndarray, rows: np.ndarray, wanted_ns: np.ndarray) -> np.ndarray:
@@ -53,6 +54,8 @@ class Window:
         """Copy a row in. A gap or a step back in time empties the window first."""
         if self._count and not continues(int(self.stamps_ns[-1]), stamp_ns):
             self.clear()
+        if self._count > 1 and stamp_ns - self._stamps_ns[self._count - 2] < MIN_SPACING_NS:
+            self._count -= 1
         if self._count == len(self._rows):
             first = max(int(np.searchsorted(self.stamps_ns, stamp_ns - self._ages_ns[0])) - 1, 0)
             stamps_ns, rows = self.stamps_ns[first:], self.rows[first:].reshape(-1, *row.shape)

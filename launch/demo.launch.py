@@ -2,12 +2,12 @@
 
 from launch import LaunchDescription
 
-from ego_forecast_ros.nodes.launching import INPUT_TOPICS, describe, node
+from ego_forecast_ros.nodes.launching import CAMERA_SETTINGS, describe, node
 from ego_forecast_ros.settings import PlayerSettings
 
 
 def generate_launch_description() -> LaunchDescription:
     player = node(
-        "player", PlayerSettings, hide=["scene", "recording", *INPUT_TOPICS], defaults={"scene": True, "loop": True}
+        "player", PlayerSettings, hide=["scene", "recording", *CAMERA_SETTINGS], defaults={"scene": True, "loop": True}
     )
-    return describe(player, hide=INPUT_TOPICS)
+    return describe(player, recorded=True)

@@ -2,9 +2,9 @@
 
 from launch import LaunchDescription
 
-from ego_forecast_ros.nodes.launching import INPUT_TOPICS, describe, node
+from ego_forecast_ros.nodes.launching import describe, node
 from ego_forecast_ros.settings import PlayerSettings
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(node("player", PlayerSettings, hide=["scene"]), hide=INPUT_TOPICS)
+    return describe(node("player", PlayerSettings, hide=["scene"]), recorded=True)

@@ -11,10 +11,11 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CameraInfo, Image
 
+from ego_forecast_ros.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 from ego_forecast_ros.image_fields import depth_to_mm
-from ego_forecast_ros.nodes import messages
+from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.transport import use_transport_profile
-from ego_forecast_ros.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
+from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.sources.images import stamp_of
 
 from support import BIN

@@ -13,11 +13,12 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
-from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
-from ego_forecast_ros.nodes import messages
+from ego_forecast_ros.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
+from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, pose_from_numbers
 from ego_forecast_ros.nodes.mailbox import Mailbox
+from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
-from ego_forecast_ros.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
+from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.sources.images import decode_colour, stamp_of
 
 from ros_support import TRAJECTORIES
@@ -32,6 +33,11 @@ TOPICS |= {
 
 def endless(frame):
     return (replace(frame, stamp_ns=stamp(index)) for index in count())
+
+
+def matrix_of(moved):
+    at, turn = moved.translation, moved.rotation
+    return pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
 
 
 def diagnosed(diagnostics):
@@ -49,9 +55,11 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
     for frame in frames[:12]:
         graph.answer(frame, "/ego_forecast/overlay")
     frame, result = frames[11], results[11]
-    graph.until(
-        lambda: all(graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS) and len(heard["markers"]) == 12
-    )
+
+    def drawn():
+        return [array for array in heard["markers"] if stamp_of(array.markers[0]) == frame.stamp_ns]
+
+    graph.until(lambda: all(graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS) and drawn())
     last = {name: graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS}
 
     ahead = trajectories_from_cloud(last["trajectories"])
@@ -70,8 +78,8 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
             decode_colour(last[f"masks/{name}/image"]).transpose(2, 0, 1)[[2, 0]] / 255, probabilities, atol=0.01
         )
         assert last[f"masks/{name}/camera_info"].k[0] == pytest.approx(frame.intrinsics.fx / 10)
-    assert {marker.action for marker in heard["markers"][0].markers} == {Marker.DELETE}
-    region = heard["markers"][-1].markers[-1]
+    assert {m.action for m in heard["markers"][0].markers if m.ns in ("left", "right")} == {Marker.DELETE}
+    region = [m for m in drawn()[-1].markers if m.ns == "right" and m.type == Marker.SPHERE][-1]
     assert region.scale.z == pytest.approx(
         2 * (7.815 * np.linalg.eigvalsh(ahead.covariances_m2[1, -1])[-1]) ** 0.5, 0.01
     )
@@ -166,7 +174,7 @@ def test_tf_joins_the_cameras_root_and_yields_to_another_parent(graph, frames):
 
     graph.until(lambda: heard, lambda: graph.send(next(source)))
     assert edges()[0] == ("ego_odom", "camera_link")
-    assert_allclose(messages.matrix_of(heard[0].transforms[0].transform), np.eye(4), atol=1e-3)
+    assert_allclose(matrix_of(heard[0].transforms[0].transform), np.eye(4), atol=1e-3)
     mocap = graph.node.create_publisher(TFMessage, "/tf", 10)
     tracked = TFMessage(transforms=[messages.transform(messages.header(0, "mocap"), "camera_link", np.eye(4))])
     graph.until(
@@ -210,7 +218,9 @@ def test_an_authors_checkpoint_runs_through_one_parameter(graph, frames, authors
     node = graph.start("forecaster", models=authors_usst)
     ahead = trajectories_from_cloud([graph.answer(frame) for frame in frames[:25]][-1])
     assert np.isfinite(ahead.covariances_m2).all((0, 2, 3)).tolist() == [n < 16 for n in range(30)]
-    graph.until(lambda: any(len(p.poses) == 16 for p in paths) and any(len(m.markers[1].points) == 17 for m in markers))
+    graph.until(
+        lambda: any(len(p.poses) == 16 for p in paths) and any(len(m.points) == 17 for a in markers for m in a.markers)
+    )
     node.interrupt()
 
 

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ego_forecast_ros import EgoForecastError, Intrinsics, points_from_cloud, trajectories_from_cloud
 from ego_forecast_ros.cloud import POINT, pack_points
 from ego_forecast_ros.image_fields import camera_info_fields, depth_to_mm
+from ego_forecast_ros.sources.assembly import decode_frame
 from ego_forecast_ros.sources.images import (
     COLOUR_ENCODINGS,
     decode_colour,
     decode_depth,
-    decode_frame,
     decode_intrinsics,
 )
 

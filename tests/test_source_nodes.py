@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
+from ego_forecast_ros.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 from ego_forecast_ros.nodes.transport import PROFILE, PROFILE_VARIABLES, use_transport_profile
-from ego_forecast_ros.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
-from ego_forecast_ros.sources.images import decode_frame, stamp_of
+from ego_forecast_ros.sources.assembly import decode_frame
+from ego_forecast_ros.sources.images import stamp_of
 
 from ros_support import TRAJECTORIES
 from support import call, write_video

@@ -10,7 +10,7 @@ import numpy as np
 from ego_forecast_ros.datasets.base import Dataset, MaskClip, existing, read_names
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.masks.head_motion import PAPER_INTERVALS, resize_maps
-from ego_forecast_ros.sources.images import decode_file
+from ego_forecast_ros.sources.compressed import decode_file
 from ego_forecast_ros.sources.video import read_video
 
 FLOW_STEPS = 2 * PAPER_INTERVALS
@@ -82,4 +82,4 @@ class Egtea(_MaskSet):
 
 
 def _read_grey(path: Path, content: str) -> np.ndarray:
-    return decode_file(np.fromfile(existing(path, content), np.uint8), cv2.IMREAD_GRAYSCALE, str(path))
+    return decode_file(existing(path, content).read_bytes(), cv2.IMREAD_GRAYSCALE, str(path))

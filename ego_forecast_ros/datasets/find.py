@@ -9,6 +9,7 @@ from ego_forecast_ros.datasets.labelled import Labelled
 from ego_forecast_ros.datasets.usst_sets import EgoPat3d, H2o
 from ego_forecast_ros.errors import EgoForecastError
 
+KINDS = (Labelled, EgoPat3d, H2o, Epic, Egtea)
 RELEASE_FOLDERS = ("", "EgoPAT3D-postproc", "Ego3DTraj")
 
 
@@ -23,15 +24,18 @@ def is_held_out(name: str) -> bool:
     return zlib.crc32(name.encode()) % 8 == 0
 
 
+def find_dataset(path: Path) -> Dataset | None:
+    for root in (path / folder for folder in RELEASE_FOLDERS):
+        for kind in KINDS:
+            if (root / kind.marker).exists():
+                return kind(root)
+    return Corpus(path) if (path / "video/train").is_dir() or (path / "motion/train").is_dir() else None
+
+
 def open_dataset(path: Path) -> Dataset:
     if not path.is_dir():
         raise EgoForecastError(f"{path} is not a folder; to make a dataset of a recording, run `ego-forecast label`")
-    kinds = (Labelled, EgoPat3d, H2o, Epic, Egtea)
-    for root in (path / folder for folder in RELEASE_FOLDERS):
-        for kind in kinds:
-            if (root / kind.marker).exists():
-                return kind(root)
-    if (path / "video/train").is_dir() or (path / "motion/train").is_dir():
-        return Corpus(path)
-    layouts = ", ".join(f"{kind.marker} ({kind.name})" for kind in kinds)
+    if dataset := find_dataset(path):
+        return dataset
+    layouts = ", ".join(f"{kind.marker} ({kind.name})" for kind in KINDS)
     raise EgoForecastError(f"{path} is not a dataset; expected it to hold {layouts}, or video/train and motion/train")

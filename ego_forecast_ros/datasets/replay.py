@@ -8,13 +8,13 @@ import numpy as np
 
 from ego_forecast_ros.datasets.base import MaskClip
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.evaluation.baselines import VELOCITY_SPAN_STEPS
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.masks.features import PastFeatures
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.sources.video import read_video
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
+from ego_forecast_ros.trajectories.baselines import VELOCITY_SPAN_STEPS
 from ego_forecast_ros.trajectories.features import PAST_STEPS
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster
 

@@ -8,7 +8,6 @@ import numpy as np
 from ego_forecast_ros.datasets.base import Dataset, MaskClip
 from ego_forecast_ros.datasets.replay import Replayed, replay
 from ego_forecast_ros.datasets.samples import clip_frames
-from ego_forecast_ros.evaluation.baselines import DECAYS, extrapolate
 from ego_forecast_ros.evaluation.mask_metrics import MaskCounts
 from ego_forecast_ros.evaluation.trajectories import MODEL
 from ego_forecast_ros.masks import head_motion
@@ -19,6 +18,7 @@ from ego_forecast_ros.masks.paper_inputs import fit_frame, normalise_video
 from ego_forecast_ros.process import progress
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.timing import FUTURE_STEPS
+from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 
 EPE_SIZE = (7, 7)  # the paper's motion map
 

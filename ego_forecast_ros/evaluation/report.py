@@ -1,8 +1,6 @@
 """`ego-forecast evaluate`: score the models that a dataset can score, as a table and as JSON."""
 
-import json
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from ego_forecast_ros.evaluation.masks import Rows, score_masks
 from ego_forecast_ros.evaluation.trajectories import score_trajectories
 from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.runtimes.weights import MODEL_NAMES, Models
+from ego_forecast_ros.text import aligned
 
 FORMAT_VERSION = 1
 FILE_NAME = "scores.json"
@@ -40,19 +39,12 @@ def evaluate(dataset: Dataset, split: str | None, device: str, models: Models) -
     return {"format_version": FORMAT_VERSION, "dataset": str(dataset), "split": split, "models": used, **tables}
 
 
-def write_json(scores: dict[str, Any], path: Path) -> None:
-    """A figure that does not exist is null."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(json.loads(json.dumps(scores), parse_constant=lambda _: None), indent=2) + "\n")
-
-
 def as_text(scores: dict[str, Any]) -> str:
     lines = [f"{scores['dataset']}, {scores['split']} split"]
     for name in TABLES:
         if rows := scores[name]:
             cells = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
-            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-            lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)]
+            lines += ["", *aligned(cells)]
             if any(row.get("protocol") == "paper" for row in rows):
                 lines.append(PROTOCOLS[name])
     return "\n".join(lines)

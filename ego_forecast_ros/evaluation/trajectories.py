@@ -8,9 +8,9 @@ import numpy as np
 from ego_forecast_ros.datasets.base import Dataset
 from ego_forecast_ros.datasets.samples import TrackSample, track_samples
 from ego_forecast_ros.datasets.usst_sets import EgoPat3d, in_image
-from ego_forecast_ros.evaluation.baselines import DECAYS, VELOCITY_SPAN_STEPS, extrapolate
 from ego_forecast_ros.geometry.poses import untransform_each
 from ego_forecast_ros.process import progress
+from ego_forecast_ros.trajectories.baselines import DECAYS, VELOCITY_SPAN_STEPS, extrapolate
 from ego_forecast_ros.trajectories.features import PAST_STEPS
 from ego_forecast_ros.trajectories.paper_inputs import Targets, normalise_images
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor

@@ -49,6 +49,14 @@ class Intrinsics:
             rays[:, :2] = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         return rays
 
+    def undistort(self, image: np.ndarray) -> np.ndarray:
+        """Return the image as a pinhole camera with the same matrix would take it, without blending pixels."""
+        if not (self.fisheye or any(self.distortion)):
+            return image
+        maps = cv2.fisheye.initUndistortRectifyMap if self.fisheye else cv2.initUndistortRectifyMap
+        x, y = maps(self.matrix, np.array(self.distortion), np.eye(3), self.matrix, image.shape[1::-1], cv2.CV_32FC1)
+        return cv2.remap(image, x, y, cv2.INTER_NEAREST)
+
     def project(self, points_m: np.ndarray) -> np.ndarray:
         """Return the pixels (..., 2) of points (..., 3); NaN behind the camera."""
         plane = points_m[..., :2] / np.where(points_m[..., 2:] > 1e-6, points_m[..., 2:], np.nan)
@@ -78,3 +86,9 @@ def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
     return cv2.resize(image, size)
+
+
+def read_at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The values at the pixels (..., 2) nearest to these, within the image."""
+    columns, rows = np.rint(pixels).astype(int).T
+    return image[rows.clip(0, len(image) - 1), columns.clip(0, image.shape[1] - 1)].T

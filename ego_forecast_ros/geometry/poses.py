@@ -1,10 +1,21 @@
 """Rigid transforms. `a_T_b` is a 4x4 matrix that takes points in frame b into frame a."""
 
+import math
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 # REP 103: body axes are forward, left, up; optical axes are right, down, forward.
 BODY_T_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
+
+
+class Estimate(NamedTuple):
+    """A pose, and the covariance of its position and then its orientation, along the axes of the frame it is in."""
+
+    pose: np.ndarray
+    covariance: np.ndarray = np.zeros((6, 6))
 
 
 def pose_from(rotation: np.ndarray, translation_m: np.ndarray) -> np.ndarray:
@@ -33,10 +44,9 @@ def transform(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
 
 def adjoint(a_T_b: np.ndarray) -> np.ndarray:
     """The (6, 6) matrix that takes a small shift and turn from frame b into frame a."""
-    x, y, z = a_T_b[:3, 3]
     lift = np.zeros((6, 6))
     lift[:3, :3] = lift[3:, 3:] = a_T_b[:3, :3]
-    lift[:3, 3:] = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ a_T_b[:3, :3]
+    lift[:3, 3:] = cross_matrices(a_T_b[:3, 3]) @ a_T_b[:3, :3]
     return lift
 
 
@@ -69,3 +79,39 @@ def look_at(eye_m: np.ndarray, target_m: np.ndarray, up: np.ndarray) -> np.ndarr
     forward = unit(target_m - eye_m)
     right = unit(np.cross(forward, up))
     return pose_from(np.column_stack([right, np.cross(forward, right), forward]), eye_m)
+
+
+def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
+    xyzw = quaternion_from_rotation(rotation)  # OpenCV's Rodrigues rounds turns under 1e-5 to nothing
+    return unit(xyzw[:3]) * 2 * np.arctan2(np.linalg.norm(xyzw[:3]), xyzw[3])
+
+
+def pose_from_numbers(xyz_xyzw: np.ndarray) -> np.ndarray | None:
+    """None unless the numbers are finite and end in a unit quaternion."""
+    if not (np.isfinite(xyz_xyzw).all() and abs(math.hypot(*xyz_xyzw[3:]) - 1) < 0.02):
+        return None
+    return pose_from(rotation_from_quaternion(xyz_xyzw[3:]), xyz_xyzw[:3])
+
+
+def interpolate(first: np.ndarray, last: np.ndarray, share: float) -> np.ndarray:
+    turn = rotation_from_vector(share * vector_from_rotation(first[:3, :3].T @ last[:3, :3]))
+    return pose_from(first[:3, :3] @ turn, first[:3, 3] + share * (last[:3, 3] - first[:3, 3]))
+
+
+def fit_rigid(points_b_m: np.ndarray, points_a_m: np.ndarray) -> np.ndarray:
+    """Return the a_T_b that best takes one set of points (N, 3) onto the other."""
+    centre_b_m, centre_a_m = points_b_m.mean(0), points_a_m.mean(0)
+    left, _, right = np.linalg.svd((points_a_m - centre_a_m).T @ (points_b_m - centre_b_m))
+    rotation = left * (1, 1, np.linalg.det(left @ right)) @ right
+    return pose_from(rotation, centre_a_m - rotation @ centre_b_m)
+
+
+def move_covariance(covariance: np.ndarray, offset_m: np.ndarray) -> np.ndarray:
+    """From the covariance (6, 6) of a shift and a turn about one point, to the same about a point offset from it."""
+    lift = adjoint(pose_from(np.eye(3), -offset_m))
+    return lift @ covariance @ lift.T
+
+
+def cross_matrices(vectors: np.ndarray) -> np.ndarray:
+    """Matrices (..., 3, 3) that take the cross product of each vector with whatever they multiply."""
+    return (vectors @ _CROSS).reshape(*vectors.shape, 3)

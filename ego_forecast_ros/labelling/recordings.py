@@ -13,11 +13,12 @@ import numpy as np
 
 from ego_forecast_ros.datasets.labelled import FORMAT_VERSION, Labelled
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.files import refuse_existing
 from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import shrink
 from ego_forecast_ros.labelling.clip import label_clip
-from ego_forecast_ros.outputs.video import VideoFile, refuse_existing
+from ego_forecast_ros.outputs.video import VideoFile
 from ego_forecast_ros.process import progress
 from ego_forecast_ros.result import Tracking
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ, continues

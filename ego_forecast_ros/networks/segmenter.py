@@ -69,12 +69,15 @@ class InvertedResidual(nn.Module):
 
 
 class Segmenter(nn.Module):
-    """Map RGB bytes (B, 192, 256, 3) to logits (B, 3, 48, 64): hand, right rather than left, palm centre."""
+    """Map RGB bytes (B, 192, 256, 3) to logits (B, outputs, 48, 64).
+
+    They are: any hand, right rather than left, palm centre and, if there is a fourth, someone else's hand.
+    """
 
     mean: Tensor
     per_std: Tensor
 
-    def __init__(self, widths: list[int]) -> None:
+    def __init__(self, widths: list[int], outputs: int = 3) -> None:
         """`widths` are the decoder's, from stride 16 down to 4."""
         super().__init__()
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
@@ -93,7 +96,7 @@ class Segmenter(nn.Module):
         self.merges = nn.ModuleList(
             conv_norm_relu(a, b, 3) for a, b in zip(widths, [*widths[1:], widths[-1]], strict=True)
         )
-        self.head = nn.Conv2d(widths[-1], 3, 1)
+        self.head = nn.Conv2d(widths[-1], outputs, 1)
 
     def example_inputs(self) -> tuple[Tensor, ...]:
         return (torch.zeros(1, INPUT_SIZE[1], INPUT_SIZE[0], 3, dtype=torch.uint8),)

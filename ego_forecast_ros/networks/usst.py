@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.networks.summary import Summary
 from ego_forecast_ros.networks.transformer import Attention, EncoderBlock, relu_mlp
 from ego_forecast_ros.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
@@ -39,7 +40,10 @@ class Usst(nn.Module):
     below_diagonal: Tensor
     identity: Tensor
 
-    def __init__(self, dimensions: int, width: int, heads: int, layers: int, tokens: int, transitions: int) -> None:
+    def __init__(
+        self, dimensions: int, width: int, heads: int, layers: int, tokens: int, transitions: int, summary: int = 0
+    ) -> None:
+        """`summary` is the width of a `Summary` beside the transformer, or 0 for none."""
         super().__init__()
         self.dimensions, self.tokens = dimensions, tokens
         self.token_size = PAST_STEPS // tokens * channel_count(dimensions)
@@ -50,12 +54,14 @@ class Usst(nn.Module):
         ]
         self.encoder = nn.Sequential(*blocks, nn.LayerNorm(width))
         self.transition = Transition(width, heads, transitions)
-        self.newest = nn.Linear(self.token_size, 2 * width)
-        self.emission = nn.Linear(width, 2 * width)
+        self.summary = Summary(dimensions, summary) if summary else None
+        hidden = summary or 2 * width
+        self.newest = nn.Linear(summary or self.token_size, hidden)
+        self.emission = nn.Linear(width, hidden)
         emitted = FUTURE_STEPS // transitions * dimensions
-        self.predict = nn.Linear(2 * width, emitted)
-        self.predict_velocity = nn.Linear(2 * width, emitted)
-        self.predict_uncertainty = nn.Linear(2 * width, emitted * dimensions)
+        self.predict = nn.Linear(hidden, emitted)
+        self.predict_velocity = nn.Linear(hidden, emitted)
+        self.predict_uncertainty = nn.Linear(hidden, emitted * dimensions)
         self.register_buffer("calibration", torch.ones(FUTURE_STEPS, 1, 1))
         self.register_buffer("identity", torch.eye(dimensions), persistent=False)
         self.register_buffer("below_diagonal", torch.ones(dimensions, dimensions).tril(-1), persistent=False)
@@ -63,14 +69,18 @@ class Usst(nn.Module):
     def example_inputs(self) -> tuple[Tensor, ...]:
         return (torch.zeros(2, PAST_STEPS, channel_count(self.dimensions)),)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return offsets (B, 30, D), their covariances' Cholesky factors (B, 30, D, D), and velocities per step."""
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return offsets (B, 30, D), their covariances' Cholesky factors (B, 30, D, D), velocities per step, and a
+        description (B, N) that is alike for windows that are alike.
+        """
         tokens = features.reshape(-1, self.tokens, self.token_size)
         states = self.transition(self.encoder(self.embed(tokens) + self.position))
-        emitted = torch.relu(self.emission(states) + self.newest(tokens[:, -1:]))
+        description, carried = self.summary(features) if self.summary else (tokens[:, -1], 0)
+        emitted = torch.relu(self.emission(states) + self.newest(description)[:, None])
         shape = (-1, FUTURE_STEPS, self.dimensions)
-        velocities = 0.25 * self.predict_velocity(emitted).reshape(shape)
-        offsets = velocities.cumsum(1) + 0.25 * self.predict(emitted).reshape(shape)
-        raw = self.predict_uncertainty(emitted).reshape(*shape, self.dimensions)
+        velocities = 0.25 * (self.predict_velocity(emitted).float().reshape(shape) + carried)
+        offsets = velocities.cumsum(1) + 0.25 * self.predict(emitted).float().reshape(shape)
+        raw = self.predict_uncertainty(emitted).float().reshape(*shape, self.dimensions)
         spread = (raw * self.identity).sum(2, keepdim=True).clamp(-7, 7).exp()
-        return offsets, (raw * self.below_diagonal + self.identity) * spread * self.calibration, velocities
+        factors = (raw * self.below_diagonal + self.identity) * spread * self.calibration
+        return offsets, factors, velocities, description.float()

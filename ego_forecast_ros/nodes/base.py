@@ -19,6 +19,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.mailbox import POLL_S
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.process import configure_process
+from ego_forecast_ros.settings import scoped
 
 STEADY_CLOCK = Clock(clock_type=ClockType.STEADY_TIME)  # housekeeping goes on while simulated time stands still
 Settings = TypeVar("Settings")
@@ -52,6 +53,9 @@ class BaseNode(Node):
             values[field.name] = wanted(value)
         return kind(**values)
 
+    def scoped(self, name: str) -> str:
+        return scoped(self.get_namespace(), name)
+
     def in_background(self, work: Callable[[], None]) -> None:
         """Run `work` in a thread; it must return once `stopping` is set. The node stops when it ends, or fails."""
 
@@ -81,7 +85,11 @@ def run_node(kind: Callable[[], BaseNode]) -> int:
         signal.signal(number, lambda received, _: signals.append(received))
     configure_process()
     use_transport_profile()
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # such as a parameter file that is not YAML
+        log.error("%s", error)
+        return 1
     try:
         node, executor = kind(), SingleThreadedExecutor()
         executor.add_node(node)

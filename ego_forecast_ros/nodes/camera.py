@@ -19,6 +19,7 @@ class CameraNode(SourceNode):
     def __init__(self) -> None:
         super().__init__("ego_camera")
         self._settings = self.read_settings(CameraSettings)
+        self.compressed = self._settings.compressed
         self.in_background(self._play_back if self._settings.playback else self._capture)
 
     def _play_back(self) -> None:

@@ -30,7 +30,7 @@ class Mailbox(Generic[Item]):
                 item, self._item = self._item, None
             yield item
 
-    def serve(self, handle: Callable[[Item], None], stopping: threading.Event) -> None:
+    def serve(self, handle: Callable[[Item], object], stopping: threading.Event) -> None:
         for item in self.until(stopping):
             if item is not None:
                 handle(item)

@@ -18,6 +18,7 @@ class PlayerNode(SourceNode):
     def __init__(self) -> None:
         super().__init__("ego_player")
         self._settings = self.read_settings(PlayerSettings)
+        self.compressed = self._settings.compressed
         self.in_background(lambda: self.play(self._frames(), self._settings.rate))
 
     def _frames(self) -> Iterator[Frame]:

@@ -1,4 +1,4 @@
-"""The recorder node: the forecaster's overlay, as a video file."""
+"""The recorder node: the forecaster's overlay, as a video file or in a browser."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from sensor_msgs.msg import Image
 
 from ego_forecast_ros.nodes.base import BaseNode, run_node
 from ego_forecast_ros.outputs.video import VideoFile
+from ego_forecast_ros.outputs.viewer import Viewer
 from ego_forecast_ros.settings import FORECASTER_NAME, RecorderSettings
 from ego_forecast_ros.sources.images import decode_colour, stamp_of
 
@@ -15,16 +16,25 @@ QUEUE_DEPTH = 10
 class RecorderNode(BaseNode):
     def __init__(self) -> None:
         super().__init__("ego_recorder")
-        self._video = VideoFile(Path(self.read_settings(RecorderSettings).video).expanduser())
+        settings = self.read_settings(RecorderSettings)
+        self._video = VideoFile(Path(settings.video).expanduser()) if settings.video else None
+        self._viewer = Viewer() if settings.show else None
         self.create_subscription(Image, f"{FORECASTER_NAME}/overlay", self._on_overlay, QUEUE_DEPTH)
 
     def close(self) -> None:
-        self._video.close()
-        self.get_logger().info(f"wrote {self._video.frames} frames to {self._video.path}")
+        if self._video:
+            self._video.close()
+            self.get_logger().info(f"wrote {self._video.frames} frames to {self._video.path}")
+        if self._viewer:
+            self._viewer.close()
         super().close()
 
     def _on_overlay(self, image: Image) -> None:
-        self._video.add(stamp_of(image), decode_colour(image))
+        rgb = decode_colour(image)
+        if self._video:
+            self._video.add(stamp_of(image), rgb)
+        if self._viewer:
+            self._viewer.show(rgb)
 
 
 def main() -> int:

@@ -6,15 +6,16 @@ from typing import Any
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
-from ego_forecast_ros.image_fields import depth_to_mm
-from ego_forecast_ros.nodes import messages
 from ego_forecast_ros.nodes.base import BaseNode
 from ego_forecast_ros.nodes.mailbox import POLL_S
+from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
-from ego_forecast_ros.settings import CAMERA_FRAME, CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME
+from ego_forecast_ros.settings import CAMERA_FRAME, OPTICAL_FRAME
 from ego_forecast_ros.timing import NS_PER_S
+from ego_forecast_ros.topics.camera import camera_messages
 
 QUEUE_DEPTH = 5
+JPEG_QUALITY = 85
 SETTLE_S = 0.5  # a subscriber learns of a match, and receives the last frame, a little after we do
 MAX_CATCH_UP_S = 0.02  # after a stall, resume the pace rather than burst
 
@@ -22,7 +23,7 @@ MAX_CATCH_UP_S = 0.02  # after a stall, resume the pace rather than burst
 class SourceNode(BaseNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.sent = 0
+        self.sent, self.compressed = 0, False
         self._by_topic: dict[str, Any] = {}
 
     def publish(self, frame: Frame) -> None:
@@ -34,7 +35,7 @@ class SourceNode(BaseNode):
         for frame in frames:
             outgoing = self._messages(frame)
             if previous_ns is None:
-                self._wait_for_subscriber()
+                self._wait_for_subscriber(self._by_topic[list(outgoing)[-1]])
             else:
                 due_s += max(frame.stamp_ns - previous_ns, 0) / NS_PER_S / rate
             due_s, previous_ns = max(due_s, time.monotonic() - MAX_CATCH_UP_S * (self.sent > 0)), frame.stamp_ns
@@ -49,17 +50,16 @@ class SourceNode(BaseNode):
 
     def _messages(self, frame: Frame) -> dict[str, Any]:
         """Build a frame's messages. Topics are advertised on first use, so a video advertises no depth."""
-        head, outgoing = messages.header(frame.stamp_ns, OPTICAL_FRAME), {}
-        if frame.depth_m is not None:
-            outgoing[CAMERA_INFO_TOPIC] = messages.camera_info(head, frame.intrinsics, frame.size)
-            outgoing[DEPTH_TOPIC] = messages.image(head, depth_to_mm(frame.depth_m))
-        outgoing[COLOR_TOPIC] = messages.image(head, frame.rgb)
+        optical = self.scoped(OPTICAL_FRAME)
+        outgoing = camera_messages(messages, frame, optical, JPEG_QUALITY * self.compressed, self.compressed)
         if not self._by_topic and TFMessage:
-            mount = messages.transform(messages.header(frame.stamp_ns, CAMERA_FRAME), OPTICAL_FRAME, BODY_T_OPTICAL)
+            mount = messages.transform(
+                messages.header(frame.stamp_ns, self.scoped(CAMERA_FRAME)), optical, BODY_T_OPTICAL
+            )
             self.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[mount]))
         for topic, message in outgoing.items():
             if topic not in self._by_topic:
-                self._by_topic[topic] = self.create_publisher(type(message), topic, QUEUE_DEPTH)
+                self._by_topic[topic] = self.create_publisher(type(message), self.scoped(topic), QUEUE_DEPTH)
         return outgoing
 
     def _send(self, outgoing: dict[str, Any]) -> None:
@@ -67,8 +67,8 @@ class SourceNode(BaseNode):
             self._by_topic[topic].publish(message)
         self.sent += 1
 
-    def _wait_for_subscriber(self) -> None:
-        self.get_logger().info(f"playing once something subscribes to {self._by_topic[COLOR_TOPIC].topic_name}")
-        while not self._by_topic[COLOR_TOPIC].get_subscription_count() and not self.stopping.wait(POLL_S):
+    def _wait_for_subscriber(self, colour: Any) -> None:
+        self.get_logger().info(f"playing once something subscribes to {colour.topic_name}")
+        while not colour.get_subscription_count() and not self.stopping.wait(POLL_S):
             pass
         self.stopping.wait(SETTLE_S)

@@ -1,12 +1,13 @@
 """RGB-D odometry: follow a keyframe's corners with Lucas-Kanade, away from the hands."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px, shrink
-from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, adjoint, invert, pose_from, transform
+from ego_forecast_ros.geometry.camera import Intrinsics, read_at, rescale_px, shrink
+from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, Estimate, adjoint, invert, move_covariance, transform
 from ego_forecast_ros.odometry.solver import MIN_INLIERS, Fit, fit_pose
 
 WORKING_PIXELS = 320 * 240
@@ -18,6 +19,8 @@ MAX_PATCH_DIFFERENCE = 40  # mean grey levels
 HAND_MARGIN = np.ones((3, 3), np.uint8)
 # A keyframe is replaced when too few of its corners survive, or when the view has changed enough to warp them.
 KEEP_SHARE, KEEP_TURN_RAD, KEEP_SHIFT_M = 0.6, 0.07, 0.05
+# Each replacement adds an error for good, so a still camera keeps its keyframe while arms pass over the corners.
+STILL_CHANGE, MIN_STILL_INLIERS = 0.2, 2 * MIN_INLIERS
 UNSEEN_MOTION = np.diag([0.1**2] * 3 + [0.3**2] * 3)  # added to the covariance at each break
 
 
@@ -39,13 +42,13 @@ class _View:
     def depths_at(self, pixels: np.ndarray) -> np.ndarray:
         """NaN in holes and on the edges of things, where depth belongs to either side."""
         cross = max(len(self.depth_m) // 240, 1) * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
-        around_m = _read(self.depth_m, pixels + cross[:, None])
+        around_m = read_at(self.depth_m, pixels + cross[:, None])
         near_m, far_m = around_m.min(0), around_m.max(0)
         return np.where((near_m > MIN_DEPTH_M) & (far_m < np.minimum(1.06 * near_m, MAX_DEPTH_M)), around_m[0], np.nan)
 
     def clear_of_hands(self, pixels: np.ndarray) -> np.ndarray:
         inside = ((pixels >= 0) & (pixels <= np.array(_size(self.depth_m)) - 1)).all(1)
-        return inside & (_read(self.hands, self.pixels_in(self.hands, pixels)) == 0)
+        return inside & (read_at(self.hands, self.pixels_in(self.hands, pixels)) == 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +69,7 @@ class Odometry:
         self._covariance = np.zeros((6, 6))  # of a small shift and turn of the world
         self._camera_T_key = self._camera_T_previous = np.eye(4)
 
-    def step(
-        self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def step(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> Estimate | None:
         """Return world_T_camera and the covariance of its position and orientation in the world, or None if lost.
 
         `hands` is true on the pixels to ignore, at any resolution.
@@ -90,9 +91,10 @@ class Odometry:
         self._camera_T_key = fit.camera_T_key
         self._world_T_camera = key.world_T_key @ invert(fit.camera_T_key)
         self._covariance = key.covariance + self._in_world(fit.covariance)
-        turned = fit.camera_T_key[:3, :3].trace() < 1 + 2 * np.cos(KEEP_TURN_RAD)
-        shifted = np.linalg.norm(fit.camera_T_key[:3, 3]) > KEEP_SHIFT_M
-        if turned or shifted or fit.inliers.sum() < KEEP_SHARE * len(key.points_m):
+        turn_rad = math.acos(min((fit.camera_T_key[:3, :3].trace() - 1) / 2, 1))
+        change = max(turn_rad / KEEP_TURN_RAD, math.hypot(*fit.camera_T_key[:3, 3]) / KEEP_SHIFT_M)
+        wanted = KEEP_SHARE * len(key.points_m) if change > STILL_CHANGE else MIN_STILL_INLIERS
+        if change > 1 or fit.inliers.sum() < wanted:
             self._take_keyframe(view)
         return self._estimate()
 
@@ -142,15 +144,9 @@ class Odometry:
         lift = adjoint(self._world_T_camera)
         return lift @ covariance @ lift.T
 
-    def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
-        about_camera = adjoint(pose_from(np.eye(3), -self._world_T_camera[:3, 3]))
-        return self._world_T_camera.copy(), about_camera @ self._covariance @ about_camera.T
+    def _estimate(self) -> Estimate:
+        return Estimate(self._world_T_camera.copy(), move_covariance(self._covariance, self._world_T_camera[:3, 3]))
 
 
 def _size(image: np.ndarray) -> tuple[int, int]:
     return image.shape[1], image.shape[0]
-
-
-def _read(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    columns, rows = np.rint(pixels).astype(int).T
-    return image[rows.clip(0, len(image) - 1), columns.clip(0, image.shape[1] - 1)].T

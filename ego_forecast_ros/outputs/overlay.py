@@ -39,11 +39,7 @@ def draw_overlay(frame: Frame, result: Result) -> np.ndarray:
             outlines = cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
             cv2.drawContours(image, outlines, -1, colour, width * line_px, cv2.LINE_AA)
         path_px = np.vstack([result.palms_px[hand], result.future_palms_px[hand]])
-        if (
-            frame.intrinsics
-            and result.world_T_camera is not None
-            and result.trajectories.states[hand] == TrackState.FORECAST
-        ):
+        if frame.intrinsics and result.world_T_camera is not None and result.trajectories.states[hand].has_forecast:
             future_px, ring_px = _project_forecast(result, hand, invert(result.world_T_camera), frame.intrinsics)
             path_px[1:] = future_px
             stroke(ring_px, WHITE, 1)
@@ -51,13 +47,25 @@ def draw_overlay(frame: Frame, result: Result) -> np.ndarray:
         stroke(path_px, colour, 3)
         stroke(path_px[[0, 0]], WHITE, 9)
 
+    return _with_status(image, result.trajectories.states)
+
+
+def draw_stale(overlay: np.ndarray) -> np.ndarray:
+    """Return a blank picture of the same size, which says that frames have stopped."""
+    return _with_status(np.full_like(overlay, 60), (TrackState.STALE,) * 2)
+
+
+def status_text(states: tuple[TrackState, ...]) -> list[str]:
+    labels = ("2D only, no depth" if state == TrackState.NO_DEPTH else state.label for state in states)
+    return [f"{name}: {label}" for name, label in zip(HAND_NAMES, labels, strict=True)]
+
+
+def _with_status(image: np.ndarray, states: tuple[TrackState, ...]) -> np.ndarray:
+    line_px = max(round(image.shape[1] / 640), 1)
     image[: 22 * line_px] //= 3
-    for hand, (name, state) in enumerate(zip(HAND_NAMES, result.trajectories.states, strict=True)):
-        origin = (6 * line_px + hand * size[0] // 2, 16 * line_px)
-        text = f"{name}: {'2D only, no depth' if state == TrackState.NO_DEPTH else state.label}"
-        cv2.putText(
-            image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5 * line_px, HAND_COLOURS[hand], line_px, cv2.LINE_AA
-        )
+    for hand, (text, colour) in enumerate(zip(status_text(states), HAND_COLOURS, strict=True)):
+        origin = (6 * line_px + hand * image.shape[1] // 2, 16 * line_px)
+        cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5 * line_px, colour, line_px, cv2.LINE_AA)
     return image
 
 

@@ -6,15 +6,10 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.files import refuse_existing
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
 
 MAX_HOLD_FRAMES = STEP_HZ  # longer pauses are cut to this
-
-
-def refuse_existing(*paths: Path) -> None:
-    for path in paths:
-        if path.exists():
-            raise EgoForecastError(f"{path} already exists; choose another place, or delete it")
 
 
 class VideoFile:

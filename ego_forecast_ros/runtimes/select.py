@@ -11,7 +11,7 @@ import numpy as np
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.runtimes.weights import Models, Weights, find_weights, require_torch
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
-from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES
+from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, check_choice
 
 
 class Network(Protocol):
@@ -36,8 +36,7 @@ def load_networks(
     names: Sequence[str], device: str = DEFAULT_DEVICE, models: Models = None
 ) -> tuple[list[Network], Device]:
     """Load networks onto one device. "auto" takes CUDA only if the `realtime` networks there agree with the CPU."""
-    if device not in DEVICES:
-        raise EgoForecastError(f"device must be one of {', '.join(DEVICES)}, got {device!r}")
+    check_choice("device", device, DEVICES)
     found = find_weights(models)
     weights, reason = [found[name] for name in names], None
     if gpu_present():

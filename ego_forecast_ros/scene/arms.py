@@ -7,6 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.geometry.poses import rotation_from_vector, unit
 from ego_forecast_ros.scene.canvas import Limb
+from ego_forecast_ros.scene.motion import Posture
 from ego_forecast_ros.scene.recorded import UP
 from ego_forecast_ros.scene.textures import paint
 
@@ -17,6 +18,7 @@ KNUCKLES_M = np.array([[0.021, 0.029, 0], [0.024, 0.009, 0], [0.018, -0.010, 0],
 FINGER_LENGTHS_M = (0.082, 0.091, 0.085, 0.067)
 PHALANX_SHARES = (0.47, 0.29, 0.24)
 WRIST_TO_ELBOW_M, UPPER_ARM_M = 0.26, 0.30
+GLOVE_M = 0.0015
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,20 @@ class Wearer:
     shirt: np.ndarray
     bare_share: float  # of the forearm, from the wrist
     build: float
+    glove: np.ndarray | None = None  # its colour
 
     @staticmethod
     def random(rng: np.random.Generator) -> "Wearer":
         skin = rng.uniform(105, 245) * np.array([1, 0.76, 0.64]) ** rng.uniform(0.75, 1.4)
         return Wearer(skin, paint(rng), float(rng.choice([0.12, 0.6, 1.0, 1.0])), rng.uniform(0.92, 1.12))
+
+
+def both_arms(wearer: Wearer, posture: Posture) -> list[Limb]:
+    limbs = []
+    for hand in np.flatnonzero(np.isfinite(posture.palms_m).all(1)).tolist():
+        grip, roll_rad = posture.grips[hand], posture.rolls_rad[hand]
+        limbs += arm_limbs(wearer, hand, posture.world_T_head, posture.palms_m[hand], grip, roll_rad)
+    return limbs
 
 
 def arm_limbs(
@@ -47,8 +58,9 @@ def arm_limbs(
 
     def flesh(start: np.ndarray, end: np.ndarray, radii_m: tuple[float, float], tint: float = 1) -> Limb:
         ends_m = palm_m + wearer.build * np.array([start, end]) @ axes
-        colour = wearer.skin * (1, tint, tint)
-        return Limb(ends_m, (wearer.build * radii_m[0], wearer.build * radii_m[1]), colour, hand + 1)
+        colour, padding_m = (wearer.skin * (1, tint, tint), 0) if wearer.glove is None else (wearer.glove, GLOVE_M)
+        start_m, end_m = wearer.build * np.array(radii_m) + padding_m
+        return Limb(ends_m, (float(start_m), float(end_m)), colour, hand + 1)
 
     limbs = []
     for finger, (knuckle_m, length_m) in enumerate(zip(KNUCKLES_M, FINGER_LENGTHS_M, strict=True)):

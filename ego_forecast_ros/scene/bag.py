@@ -4,22 +4,17 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
-from typing import Any
-
-import cv2
-import numpy as np
-from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.image_fields import camera_info_fields, depth_to_mm, image_fields
 from ego_forecast_ros.scene.scene import Scene
-from ego_forecast_ros.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, OPTICAL_FRAME, SCENE_SEED
-from ego_forecast_ros.timing import NS_PER_S
+from ego_forecast_ros.settings import OPTICAL_FRAME, SCENE_SEED
+from ego_forecast_ros.topics.bag import BagFile, messages
+from ego_forecast_ros.topics.camera import camera_messages
 
 JPEG_QUALITY = 95
 log = logging.getLogger(__name__)
@@ -51,32 +46,7 @@ def scene_bag(
 
 def write_bag(path: Path, frames: Iterable[Frame]) -> None:
     """Write an MCAP bag with JPEG colour, and with raw depth and calibration where frames have them."""
-    store = get_typestore(Stores.ROS2_JAZZY)
-    writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
-    writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-    connections = {}
-
-    def make(name: str, **fields: Any) -> Any:
-        return store.types[name.replace("/", "/msg/")](**fields)
-
-    def write(topic: str, stamp_ns: int, name: str, **fields: Any) -> None:
-        stamp = make("builtin_interfaces/Time", sec=stamp_ns // NS_PER_S, nanosec=stamp_ns % NS_PER_S)
-        message = make(name, header=make("std_msgs/Header", stamp=stamp, frame_id=OPTICAL_FRAME), **fields)
-        if topic not in connections:
-            connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
-        writer.write(connections[topic], stamp_ns, store.serialize_cdr(message, message.__msgtype__))
-
-    roi = make("sensor_msgs/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False)
-    with writer:
+    with closing(BagFile(path)) as bag:
         for frame in frames:
-            if frame.depth_m is not None and frame.intrinsics is not None:
-                info = camera_info_fields(frame.intrinsics, frame.size) | {"binning_x": 0, "binning_y": 0}
-                info["d"] = np.array(info["d"])
-                write(CAMERA_INFO_TOPIC, frame.stamp_ns, "sensor_msgs/CameraInfo", roi=roi, **info)
-                depth_mm = depth_to_mm(frame.depth_m)
-                fields = image_fields(depth_mm) | {"data": depth_mm.view(np.uint8).ravel()}
-                write(DEPTH_TOPIC, frame.stamp_ns, "sensor_msgs/Image", **fields)
-            bgr = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2BGR)
-            jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-            fields = {"format": "rgb8; jpeg compressed bgr8", "data": jpeg.ravel()}
-            write(f"{COLOR_TOPIC}/compressed", frame.stamp_ns, "sensor_msgs/CompressedImage", **fields)
+            for topic, message in camera_messages(messages, frame, OPTICAL_FRAME, JPEG_QUALITY).items():
+                bag.write(topic, frame.stamp_ns, message)

@@ -1,7 +1,7 @@
 """The built-in scene: rendered RGB-D frames, each with its ground truth."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,8 @@ import numpy as np
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.scene import textures
-from ego_forecast_ros.scene.arms import Wearer, arm_limbs
-from ego_forecast_ros.scene.canvas import Canvas
+from ego_forecast_ros.scene.arms import Wearer, both_arms
+from ego_forecast_ros.scene.canvas import Canvas, Limb
 from ego_forecast_ros.scene.motion import SEATED_TABLE_TOP_M, Posture, RecordedMotion, ScriptedMotion
 from ego_forecast_ros.scene.room import build_room
 from ego_forecast_ros.settings import SCENE_DURATION_S, SCENE_SEED
@@ -58,23 +58,18 @@ class Scene:
         for index in range(self.frame_count):
             yield self.render(index, self.motion.at(index / self.rate_hz))
 
-    def render(self, index: int, posture: Posture) -> tuple[Frame, Truth]:
-        """Return frame `index` as a depth camera would report it, with the wearer in any posture."""
-        canvas = self.draw(posture, self.wearer, self.intrinsics)
+    def render(self, index: int, posture: Posture, extras: Sequence[Limb] = ()) -> tuple[Frame, Truth]:
+        """Return frame `index` as a depth camera would report it, with the wearer in any posture among any `extras`."""
+        canvas = self.draw(posture, self.wearer, self.intrinsics, extras)
         rgb, depth_m = _sense(canvas, np.random.default_rng([self.seed, index]))
         frame = Frame(FIRST_STAMP_NS + round(index / self.rate_hz * NS_PER_S), rgb, depth_m, self.intrinsics)
         return frame, Truth(posture.world_T_head, posture.palms_m, canvas.labels, canvas.depth_m)
 
-    def draw(self, posture: Posture, wearer: Wearer, intrinsics: Intrinsics) -> Canvas:
+    def draw(self, posture: Posture, wearer: Wearer, intrinsics: Intrinsics, extras: Sequence[Limb] = ()) -> Canvas:
         canvas = Canvas(intrinsics, self.size, posture.world_T_head)
         for panel in self.room.panels:
             canvas.draw_panel(panel)
-        limbs = list(self.room.limbs)
-        for hand, palm_m in enumerate(posture.palms_m):
-            if np.isfinite(palm_m).all():
-                grip, roll_rad = posture.grips[hand], posture.rolls_rad[hand]
-                limbs += arm_limbs(wearer, hand, posture.world_T_head, palm_m, grip, roll_rad)
-        canvas.draw_limbs(limbs, self.room.light)
+        canvas.draw_limbs([*self.room.limbs, *both_arms(wearer, posture), *extras], self.room.light)
         return canvas
 
 

@@ -11,34 +11,42 @@ import numpy as np
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics
-from ego_forecast_ros.sources.images import decode_file
-from ego_forecast_ros.sources.pairing import Pairer
+from ego_forecast_ros.sources.compressed import decode_file
+from ego_forecast_ros.sources.pairing import Pair, Pairer
+from ego_forecast_ros.sources.report import Report
 from ego_forecast_ros.timing import NS_PER_S
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
-def read_folder(folder: Path) -> Iterator[Frame]:
+def read_folder(folder: Path, report: Report) -> Iterator[Frame]:
     if not (folder / "rgb").is_dir():
-        raise EgoForecastError(f"{folder} is neither a bag (no metadata.yaml) nor an RGB-D folder (no rgb/)")
+        raise EgoForecastError(f"{folder} is neither a bag (no .mcap, .db3 or .bag) nor an RGB-D folder (no rgb/)")
     colours = _stamped_images(folder / "rgb")
     if not (folder / "depth").is_dir():
-        yield from (Frame(stamp_ns, _read_rgb(path)) for stamp_ns, path in colours)
+        for colour in colours:
+            yield from report.attempt(lambda stamp_ns, path: Frame(stamp_ns, _read_rgb(path)), *colour)
         return
     intrinsics, depth_scale_m, size = _read_camera(folder / "camera.json")
     depths = _stamped_images(folder / "depth")
+    if not depths:
+        raise EgoForecastError(f"{folder / 'depth'} holds no images; remove it to forecast from colour alone")
+
+    def decode(pair: Pair[Path]) -> Frame:
+        depth = _read(pair.depth, cv2.IMREAD_UNCHANGED)
+        if depth.dtype != np.uint16 or depth.ndim != 2:
+            raise EgoForecastError(f"{pair.depth} must be a 16-bit, one-channel PNG")
+        frame = Frame(pair.stamp_ns, _read_rgb(pair.colour), depth * np.float32(depth_scale_m), intrinsics)
+        if size not in (None, frame.size):
+            raise EgoForecastError(f"{pair.colour} is {frame.size}, but camera.json calibrates {size}")
+        return frame
+
     pairer: Pairer[Path] = Pairer()
     events = [(t, False, path) for t, path in colours] + [(t, True, path) for t, path in depths]
     for stamp_ns, is_depth, path in sorted(events):
         if pair := pairer.add(stamp_ns, path, is_depth):
-            depth = _read(pair.depth, cv2.IMREAD_UNCHANGED)
-            if depth.dtype != np.uint16 or depth.ndim != 2:
-                raise EgoForecastError(f"{pair.depth} must be a 16-bit, one-channel PNG")
-            frame = Frame(pair.stamp_ns, _read_rgb(pair.colour), depth * np.float32(depth_scale_m), intrinsics)
-            if size not in (None, frame.size):
-                raise EgoForecastError(f"{pair.colour} is {frame.size}, but camera.json calibrates {size}")
-            yield frame
-    pairer.report(str(folder))
+            yield from report.attempt(decode, pair)
+    pairer.finish(report)
 
 
 def _stamped_images(folder: Path) -> list[tuple[int, Path]]:
@@ -72,4 +80,4 @@ def _read_rgb(path: Path) -> np.ndarray:
 
 
 def _read(path: Path, flags: int) -> np.ndarray:
-    return decode_file(np.fromfile(path, np.uint8), flags, str(path))
+    return decode_file(path.read_bytes(), flags, str(path))

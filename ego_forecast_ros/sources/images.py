@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.frame import Frame, check_size
+from ego_forecast_ros.frame import check_size
 from ego_forecast_ros.geometry.camera import Intrinsics
+from ego_forecast_ros.sources.compressed import decode_compressed_depth, decode_file
 from ego_forecast_ros.timing import NS_PER_S
 
 # Encoding: bytes per pixel, and the conversion to RGB.
@@ -18,6 +19,8 @@ COLOUR_ENCODINGS = {
     "bgra8": (4, cv2.COLOR_BGRA2RGB),
     "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
     "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
 }
 # Encoding: type, and metres per unit (REP 118).
 DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
@@ -27,22 +30,19 @@ def stamp_of(message: Any) -> int:
     return int(message.header.stamp.sec) * NS_PER_S + int(message.header.stamp.nanosec)
 
 
-def decode_frame(colour: Any, depth: Any = None, camera_info: Any = None) -> Frame:
-    rgb = decode_colour(colour)
-    if depth is None:
-        return Frame(stamp_of(colour), rgb)
-    frame_ids = [message.header.frame_id.lstrip("/") for message in (depth, colour)]
-    if all(frame_ids) and frame_ids[0] != frame_ids[1]:
-        raise EgoForecastError(
-            "depth is in frame {} and colour in {}; use depth registered to colour".format(*frame_ids)
-            + " (realsense2_camera: align_depth.enable:=true)"
-        )
-    return Frame(stamp_of(colour), rgb, decode_depth(depth), decode_intrinsics(camera_info, rgb.shape[1::-1]))
+def frame_of(message: Any) -> str:
+    return str(message.header.frame_id).lstrip("/")
+
+
+def is_depth(image: Any) -> bool:
+    if hasattr(image, "format"):
+        return any(word in image.format for word in ("Depth", *DEPTH_ENCODINGS))
+    return image.encoding in DEPTH_ENCODINGS
 
 
 def decode_colour(image: Any) -> np.ndarray:
     if hasattr(image, "format"):  # CompressedImage
-        bgr = decode_file(np.frombuffer(image.data, np.uint8), cv2.IMREAD_COLOR, f"a {image.format!r} image")
+        bgr = decode_file(bytes(image.data), cv2.IMREAD_COLOR, f"a {image.format!r} image")
         return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
     if image.encoding not in COLOUR_ENCODINGS:
         raise EgoForecastError(f"colour is {image.encoding!r}; it must be one of {', '.join(COLOUR_ENCODINGS)}")
@@ -54,16 +54,21 @@ def decode_colour(image: Any) -> np.ndarray:
 
 
 def decode_depth(image: Any) -> np.ndarray:
+    if hasattr(image, "format"):
+        return decode_compressed_depth(image.format, bytes(image.data))
     if image.encoding not in DEPTH_ENCODINGS:
         raise EgoForecastError(f"depth is {image.encoding!r}; it must be one of {', '.join(DEPTH_ENCODINGS)}")
     kind, unit_m = DEPTH_ENCODINGS[image.encoding]
     dtype = np.dtype((">" if image.is_bigendian else "<") + kind)
-    return np.multiply(_rows(image, dtype.itemsize).view(dtype), unit_m, dtype=np.float32)
+    with np.errstate(invalid="ignore"):  # NaNs of every kind mean unknown
+        return np.multiply(_rows(image, dtype.itemsize).view(dtype), unit_m, dtype=np.float32)
 
 
-def decode_intrinsics(info: Any, size: tuple[int, ...]) -> Intrinsics:
+def decode_intrinsics(info: Any, size: tuple[int, ...], stream: str = "colour") -> Intrinsics:
     """Return the calibration of images of `size`, after the message's region of interest and binning."""
     k, d = (info.k, info.d) if hasattr(info, "k") else (info.K, info.D)  # ROS 1 writes them in capitals
+    if not k[0]:
+        raise EgoForecastError(f"the {stream} camera is not calibrated: its camera_info's K is zero")
     bins = max(info.binning_x, 1), max(info.binning_y, 1)
     fisheye = info.distortion_model == "equidistant"
     if any(d) and not fisheye and info.distortion_model not in ("plumb_bob", "rational_polynomial"):
@@ -73,15 +78,8 @@ def decode_intrinsics(info: Any, size: tuple[int, ...]) -> Intrinsics:
     intrinsics = Intrinsics(float(k[0] / bins[0]), float(k[4] / bins[1]), float(cx), float(cy), distortion, fisheye)
     calibrated = (info.roi.width or info.width) // bins[0], (info.roi.height or info.height) // bins[1]
     if calibrated != size:
-        raise EgoForecastError("camera_info is for {}x{} images, but colour is {}x{}".format(*calibrated, *size))
+        raise EgoForecastError("camera_info is for {}x{} images, but {} is {}x{}".format(*calibrated, stream, *size))
     return intrinsics
-
-
-def decode_file(data: np.ndarray, flags: int, name: str) -> np.ndarray:
-    image = cv2.imdecode(data, flags) if len(data) else None
-    if image is None:
-        raise EgoForecastError(f"{name} is corrupt, or neither JPEG nor PNG")
-    return image
 
 
 def _rows(image: Any, pixel_bytes: int) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Pair colour with depth by stamp, in bounded memory."""
 
-import logging
 from collections import deque
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.sources.report import Report
 from ego_forecast_ros.timing import NS_PER_S
 
 # Stamps pair within half a frame period, which no two frames of one stream can share.
@@ -14,7 +14,6 @@ MAX_WAITING = 16
 MAX_LATENESS_NS = NS_PER_S // 2  # a stamp further back than this starts a new timeline
 
 Item = TypeVar("Item")
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Pairer(Generic[Item]):
     def __init__(self) -> None:
         self.paired = 0
         self.received = [0, 0]  # colour, depth
+        self.late = self.rewinds = 0
         self._waiting: list[deque[tuple[int, Item]]] = [deque(maxlen=MAX_WAITING) for _ in range(2)]
         self._newest_ns: list[int | None] = [None, None]
         self._periods_ns: deque[int] = deque(maxlen=MAX_WAITING)
@@ -38,9 +38,13 @@ class Pairer(Generic[Item]):
         newest_ns = self._newest_ns[is_depth]
         if newest_ns is not None:
             if 0 <= newest_ns - stamp_ns <= MAX_LATENESS_NS:
+                self.late += 1
                 return False
             if stamp_ns > newest_ns:
                 self._periods_ns.append(stamp_ns - newest_ns)
+            else:  # what waits is from the old timeline, and a loop would bring its stamps round again
+                self.rewinds += not is_depth
+                self._waiting[is_depth].clear()
         self._newest_ns[is_depth] = stamp_ns
         return True
 
@@ -59,11 +63,14 @@ class Pairer(Generic[Item]):
         self.paired += 1
         return Pair(other_ns, other, item) if is_depth else Pair(stamp_ns, item, other)
 
-    def report(self, recording: str) -> None:
+    def finish(self, report: Report) -> None:
         """At the end of a recording, say what was left out."""
-        if self.received[0] and not self.paired:
-            raise EgoForecastError(f"{recording}: no depth image has a stamp near a colour image's")
-        if unpaired := self.received[0] - self.paired:
-            log.warning(
-                "%s: %d of %d colour images had no depth image and were skipped", recording, unpaired, self.received[0]
-            )
+        if all(self.received) and not self.paired:
+            raise EgoForecastError(f"{report.name}: no depth image has a stamp near a colour image's")
+        for count, own, other in zip(self.received, ("colour", "depth"), ("depth", "colour"), strict=True):
+            if self.paired and count > self.paired:
+                report.note(f"{count - self.paired} of {count} {own} images had no {other} image and were skipped")
+        if self.late:
+            report.note(f"{self.late} images were late or repeated, and were skipped")
+        if self.rewinds:
+            report.note(f"the stamps jump back {self.rewinds} times; tracking restarts at each")

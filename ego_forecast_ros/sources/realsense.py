@@ -10,19 +10,24 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.settings import CameraSettings
+from ego_forecast_ros.sources.images import COLOUR_ENCODINGS
 
 TIMEOUT_MS = 5000
 POLL_MS = 200
-TO_RGB = {"bgr8": cv2.COLOR_BGR2RGB, "rgba8": cv2.COLOR_RGBA2RGB, "bgra8": cv2.COLOR_BGRA2RGB}
+
+
+def load_sdk() -> Any:
+    try:
+        import pyrealsense2
+    except ImportError as error:
+        fix = "sudo apt install libusb-1.0-0" if "libusb" in str(error) else "pip install pyrealsense2"
+        raise EgoForecastError(f"cannot load the RealSense SDK ({error}); run `{fix}`") from error
+    return pyrealsense2
 
 
 def read_realsense(mode: CameraSettings) -> Generator[Frame, None, None]:
     """Yield frames until a recording ends; a recording is read as fast as it is consumed, with nothing skipped."""
-    try:
-        import pyrealsense2 as rs
-    except ImportError as error:
-        fix = "sudo apt install libusb-1.0-0" if "libusb" in str(error) else "pip install pyrealsense2"
-        raise EgoForecastError(f"cannot load the RealSense SDK ({error}); run `{fix}`") from error
+    rs = load_sdk()
     try:
         pipeline = rs.pipeline()
         device = pipeline.start(_configure(rs, mode)).get_device()
@@ -34,7 +39,7 @@ def read_realsense(mode: CameraSettings) -> Generator[Frame, None, None]:
             while waited_ms < TIMEOUT_MS:
                 arrived, frames = pipeline.try_wait_for_frames(POLL_MS)
                 waited_ms = 0 if arrived else waited_ms + POLL_MS
-                if arrived:
+                if arrived and frames.get_color_frame() and frames.get_depth_frame():
                     yield _to_frame(align.process(frames))
                 elif playback and playback.current_status() == rs.playback_status.stopped:
                     return
@@ -64,11 +69,11 @@ def _configure(rs: Any, mode: CameraSettings) -> Any:
 def _to_frame(frames: Any) -> Frame:
     """Copy the pixels out, because the SDK reuses its buffers."""
     colour, depth = frames.get_color_frame(), frames.get_depth_frame()
-    rgb, layout = np.array(colour.get_data()), colour.profile.format().name
-    if layout in TO_RGB:
-        rgb = cv2.cvtColor(rgb, TO_RGB[layout])
-    elif layout != "rgb8":
+    if (layout := colour.profile.format().name) not in COLOUR_ENCODINGS:
         raise RuntimeError(f"colour is {layout}; record it as rgb8")
+    rgb: np.ndarray = np.array(colour.get_data()).view(np.uint8).reshape(colour.get_height(), colour.get_width(), -1)
+    if (conversion := COLOUR_ENCODINGS[layout][1]) is not None:
+        rgb = cv2.cvtColor(rgb, conversion)
     lens = colour.profile.as_video_stream_profile().get_intrinsics()
     # As realsense2_camera does, treat every Brown-Conrady variant as OpenCV's model.
     fisheye = lens.model.name == "kannala_brandt4"

@@ -1,4 +1,4 @@
-"""Labelled hand pictures: frames of real clips, and rendered ones."""
+"""Labelled frames of real clips."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,26 +10,20 @@ from ego_forecast_ros.datasets.base import Dataset, expecting
 from ego_forecast_ros.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.datasets.labelled import Labelled
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.geometry.camera import Intrinsics
-from ego_forecast_ros.geometry.poses import invert, look_at, transform
-from ego_forecast_ros.scene.arms import Wearer
-from ego_forecast_ros.scene.motion import SEATED_HEAD_M, SEATED_TABLE_TOP_M, Posture
-from ego_forecast_ros.scene.recorded import UP
-from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.sources.video import read_video
 
-UNSURE = 3
+UNSURE, STRANGER = 3, 4
+UNKNOWN_PX = np.full((2, 2), np.nan)
+TAUGHT_FOLDER = "video/taught"
 OWN_CLIP_STRIDE = 8
 WRIST, MIDDLE_KNUCKLE = 0, 9  # among the 21 landmarks
-RENDERED_SIZE = (320, 240)
-VIEWS_PER_ROOM = 12
-FIRST_TRAINING_SEED = 10_000  # scenes with lower seeds are never trained on
 
 
 class Example(NamedTuple):
     rgb: np.ndarray
-    labels: np.ndarray  # 0 background, 1 left, 2 right, or UNSURE
-    palms_px: np.ndarray  # (2, 2), NaN where unknown
+    labels: np.ndarray  # 0 background, 1 left, 2 right, UNSURE or STRANGER
+    palms_px: np.ndarray = UNKNOWN_PX  # (2, 2), NaN where unknown
+    wrists_px: np.ndarray = UNKNOWN_PX
 
 
 def find_clips(dataset: Dataset, pattern: str) -> tuple[list[Path], list[Path]]:
@@ -57,17 +51,30 @@ def read_own_clip(labels_path: Path) -> list[Example]:
 def read_labelled_clip(labels_path: Path) -> list[Example]:
     with expecting(labels_path, "frame, mask, palm_px and landmarks_px"), np.load(labels_path) as data:
         indices, masks, palms_px, landmarks_px = (data[key] for key in ("frame", "mask", "palm_px", "landmarks_px"))
-    images = [frame.rgb for n, frame in enumerate(read_video(labels_path.with_suffix(".mp4"))) if n in indices]
-    clip = _doubt_sleeves([Example(*parts) for parts in zip(images, masks, palms_px, strict=True)])
+    rows = zip(
+        _images(labels_path.with_suffix(".mp4"), indices), masks, palms_px, landmarks_px[:, :, WRIST], strict=True
+    )
+    clip = _doubt_sleeves([Example(*row) for row in rows])
     for example, hands_px in zip(clip, landmarks_px, strict=True):
         for hand in np.flatnonzero(np.isfinite(hands_px).all((1, 2))):
             _doubt_forearm(example, int(hand) + 1, hands_px[hand, WRIST], hands_px[hand, MIDDLE_KNUCKLE])
     return clip
 
 
+def read_taught_clip(labels_path: Path, video_path: Path) -> list[Example]:
+    """Read what `ego-forecast teach` wrote."""
+    with expecting(labels_path, "frame and mask"), np.load(labels_path) as data:
+        indices, masks = data["frame"], data["mask"]
+    return [Example(*row) for row in zip(_images(video_path, indices), masks, strict=True)]
+
+
+def _images(video_path: Path, indices: np.ndarray) -> list[np.ndarray]:
+    return [frame.rgb for n, frame in enumerate(read_video(video_path)) if n in indices]
+
+
 def _doubt_forearm(example: Example, label: int, wrist_px: np.ndarray, knuckle_px: np.ndarray) -> None:
     """Some supplied masks stop at the wrist: leave hand-coloured patches where the forearm should be unsupervised."""
-    rgb, labels, _ = example
+    rgb, labels = example[:2]
     length_px = float(np.linalg.norm(wrist_px - knuckle_px))
     if not (labels == label).any() or length_px < 4:
         return
@@ -92,33 +99,17 @@ def _doubt_sleeves(clip: list[Example]) -> list[Example]:
     ]
     if not patches:
         return clip
-    skin = np.median(_redness(np.array(patches)))
-    for rgb, labels, _ in clip:
+    skin = np.median(redness(np.array(patches)))
+    for rgb, labels, *_ in clip:
         unlike = np.zeros_like(labels)
-        unlike[labels > 0] = _redness(cv2.blur(rgb, (5, 5))[labels > 0].astype(float)) < 0.35 * skin
+        unlike[labels > 0] = redness(cv2.blur(rgb, (5, 5))[labels > 0].astype(float)) < 0.35 * skin
         labels[cv2.morphologyEx(unlike, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8)) > 0] = UNSURE
     return clip
 
 
-def _redness(rgb: np.ndarray) -> np.ndarray:
+def redness(rgb: np.ndarray) -> np.ndarray:
     return (rgb[:, 0] - rgb[:, 1]) / (rgb[:, 0] + rgb[:, 1] + 1)
 
 
-def render_examples(rooms: int, rng: np.random.Generator) -> list[Example]:
-    """Render random wearers, postures and lenses in `rooms` rooms. Some views hold one hand, or none."""
-    examples = []
-    for seed in rng.integers(FIRST_TRAINING_SEED, 2**31, rooms):
-        scene = Scene(int(seed), size=RENDERED_SIZE)
-        for _ in range(VIEWS_PER_ROOM):
-            rest_m = SEATED_TABLE_TOP_M + np.array([[-0.14, 0.07, 0.16], [0.14, 0.07, 0.16]])
-            palms_m = rest_m + rng.normal(0, (0.11, 0, 0.08), (2, 3)) + np.outer(rng.exponential(0.08, 2), UP)
-            gaze_m = palms_m.mean(0) + rng.normal((0, 0, -0.06), 0.09)
-            world_T_head = look_at(SEATED_HEAD_M + rng.normal(0, 0.05, 3), gaze_m, UP + rng.normal(0, 0.08, 3))
-            palms_m[rng.random(2) < 0.15] = np.nan
-            posture = Posture(world_T_head, palms_m, rng.random(2) ** 1.7, rng.exponential(0.7, 2) - 0.2)
-            focal_px = RENDERED_SIZE[0] * rng.uniform(0.45, 0.8)
-            intrinsics = Intrinsics(focal_px, focal_px, scene.intrinsics.cx, scene.intrinsics.cy)
-            canvas = scene.draw(posture, Wearer.random(rng), intrinsics)
-            palms_px = intrinsics.project(transform(invert(world_T_head), palms_m))
-            examples.append(Example(cv2.GaussianBlur(canvas.rgb, (3, 3), 0.6), canvas.labels, palms_px))
-    return examples
+def source_of(clip: Path) -> str:
+    return clip.stem.split("_")[0] if "_" in clip.stem else ""

@@ -1,5 +1,6 @@
 """Windows of recorded motion, varied and degraded the way a head camera would see them."""
 
+import math
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +10,22 @@ import numpy as np
 from ego_forecast_ros.datasets.base import Dataset
 from ego_forecast_ros.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.geometry.poses import rotation_from_vector
+from ego_forecast_ros.geometry.poses import rotation_from_vector, untransform_each
 from ego_forecast_ros.scene.recorded import read_motion, still_head
 from ego_forecast_ros.timing import FUTURE_STEPS
+from ego_forecast_ros.training.motion_synthetic import synthetic_work
 from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, PAST_STEPS, encode, in_newest_camera
 
 STEPS = np.arange(1 - PAST_STEPS, FUTURE_STEPS + 1)
 SHORTEST_TRACK = MIN_PAST_STEPS + FUTURE_STEPS
-MAX_PACE = 1.3
+MAX_PACE, SLOWEST_PACE = 1.3, 0.5
+SYNTHETIC_PEOPLE_PER_RECORDING = 0.15
+SYNTHETIC_SHARE = 0.15
 MARGIN = int(PAST_STEPS * MAX_PACE) + 2
+WANDER = np.maximum(1 - abs(np.linspace(0, 6, PAST_STEPS)[:, None] - np.arange(7)), 0).astype(np.float32)
 HALF_VIEW = np.array([1.0, 0.75], np.float32)  # tangents of half the field of view
+
+Takes = list[tuple[str, np.ndarray]]  # each recording's subject and rows
 
 
 class Batch(NamedTuple):
@@ -42,6 +49,7 @@ class Tracks:
         pace: np.ndarray = np.ones(len(frames))
         if rng is not None:
             pace = np.where(rng.random(len(frames)) < 0.5, 1, MAX_PACE ** rng.uniform(-1, 1, len(frames)))
+            pace = np.where(rng.random(len(frames)) < 0.1, rng.uniform(SLOWEST_PACE, 1, len(frames)), pace)
         positions = frames[:, None] + pace[:, None] * STEPS
         before, after = self.rows[np.floor(positions).astype(int)], self.rows[np.ceil(positions).astype(int)]
         return before + (after - before) * (positions % 1).astype(np.float32)[..., None]
@@ -50,9 +58,11 @@ class Tracks:
 class MotionSource:
     """One study's recordings, and which of their frames make a sample."""
 
-    def __init__(self, recordings: list[np.ndarray]) -> None:
+    def __init__(self, recordings: list[np.ndarray], people: int = 1) -> None:
+        """`people` is 0 for synthetic motion."""
+        self.people = people
         self.tracks = Tracks(recordings, 3)
-        local_m = _in_own_camera(self.tracks.rows[:, 6:].reshape(-1, 3, 4), self.tracks.palms)
+        local_m = untransform_each(self.tracks.rows[:, 6:].reshape(-1, 1, 3, 4), self.tracks.palms)
         self.anywhere = np.argwhere(self.tracks.usable)
         self.in_view = np.argwhere(self.tracks.usable & _in_view(local_m))
 
@@ -62,28 +72,38 @@ def load_sources(dataset: Dataset, rng: np.random.Generator) -> list[dict[str, M
     if isinstance(dataset, Corpus):
         splits = _read_corpus(dataset.root / "motion/train", rng)
     else:
-        splits = [{"tracks": [_rows(t.palms_m, t.world_T_camera) for t in dataset.tracks(s)]} for s in ("train", "val")]
-    sources = [{name: s for name, rows in split.items() if len((s := MotionSource(rows)).in_view)} for split in splits]
+        splits = [
+            {"tracks": [("", _rows(t.palms_m, t.world_T_camera)) for t in dataset.tracks(s)]} for s in ("train", "val")
+        ]
+    sources = [{name: s for name, takes in split.items() if len((s := _source(takes)).in_view)} for split in splits]
     if not all(sources):
         raise EgoForecastError(
             f"{dataset} needs 3D tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
         )
+    if isinstance(dataset, Corpus):
+        people = math.ceil(SYNTHETIC_PEOPLE_PER_RECORDING * sum(map(len, splits[0].values())))
+        sources[0]["synthetic"] = MotionSource([_rows(*synthetic_work(rng)) for _ in range(people)], people=0)
     return sources
+
+
+def _source(takes: Takes) -> MotionSource:
+    return MotionSource([rows for _, rows in takes], len({subject for subject, _ in takes}))
 
 
 def _rows(palms_m: np.ndarray, world_T_head: np.ndarray) -> np.ndarray:
     return np.hstack([palms_m.reshape(-1, 6), world_T_head[:, :3].reshape(-1, 12)])
 
 
-def _read_corpus(folder: Path, rng: np.random.Generator) -> list[dict[str, list[np.ndarray]]]:
+def _read_corpus(folder: Path, rng: np.random.Generator) -> list[dict[str, Takes]]:
     """Read FOLDER/SOURCE/SUBJECT_*.npz, split by subject."""
-    splits: list[dict[str, list[np.ndarray]]] = [defaultdict(list), defaultdict(list)]
+    splits: list[dict[str, Takes]] = [defaultdict(list), defaultdict(list)]
     for path in sorted(folder.glob("*/*.npz")):
         palms_m, world_T_head = read_motion(path)
         if world_T_head is None:
             yaw_rad = rng.normal(0, 0.25) if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi)
             world_T_head = still_head(palms_m, rng.uniform(0.45, 0.75), rng.uniform(0.55, 1.0), yaw_rad)
-        splits[is_held_out(path.name.split("_")[0])][path.parent.name].append(_rows(palms_m, world_T_head))
+        subject = path.name.split("_")[0]
+        splits[is_held_out(subject)][path.parent.name].append((subject, _rows(palms_m, world_T_head)))
     return splits
 
 
@@ -92,22 +112,24 @@ def draw(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return poses (B, T, 3, 4), palms (B, T, 2, 3), which palms the camera sees, and each sample's hand.
 
-    Sources are weighted by the root of their size. Some varied samples see all round, as a headset does.
+    Recorded sources are weighted by their size and their number of people.
+    Some varied samples see all round, as a headset does.
     """
-    weights = np.sqrt([len(source.in_view) for source in sources])
+    weights = np.sqrt([len(source.in_view) * math.sqrt(source.people) for source in sources])
+    weights += [(not source.people) * weights.sum() * SYNTHETIC_SHARE / (1 - SYNTHETIC_SHARE) for source in sources]
     windows, hands, all_round = [], [], []
     for source, share in zip(sources, rng.multinomial(count, weights / weights.sum()), strict=True):
-        free = share // 5 if vary else 0
+        free = share // 6 if vary else 0
         picks = np.vstack([rng.choice(source.anywhere, free), rng.choice(source.in_view, share - free)])
         windows.append(source.tracks.windows(picks[:, 0], rng if vary else None))
         hands.append(picks[:, 1])
         all_round.append(np.arange(share) < free)
     rows = np.concatenate(windows)
     poses, palms_m = rows[..., 6:].reshape(count, -1, 3, 4), rows[..., :6].reshape(count, -1, 2, 3)
-    seen = _in_view(_in_own_camera(poses, palms_m)) | np.concatenate(all_round)[:, None, None]
+    seen = _in_view(untransform_each(poses[:, :, None], palms_m)) | np.concatenate(all_round)[:, None, None]
     if vary:
         # Smaller motions stand in for close-range work; a turned mount, for other headsets.
-        size = np.where(rng.random(count) < 0.65, 1, rng.uniform(0.15, 1.1, count)).astype(np.float32)
+        size = np.where(rng.random(count) < 0.75, 1, rng.uniform(0.15, 1.1, count)).astype(np.float32)
         poses, palms_m = (_shrink(track, size) for track in (poses, palms_m))
         mounts = np.array([rotation_from_vector(v) for v in rng.normal(0, [0.1, 0.05, 0.05], (count, 3))], np.float32)
         poses[..., :3] = (poses[..., :3].reshape(count, -1, 3) @ mounts).reshape(count, -1, 3, 3)
@@ -132,7 +154,7 @@ def projected_windows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return palms (B, T, 2, 2) in centred image shares, through random lenses and mounts, and each sample's hand."""
     poses, palms_m, _, hands = draw(sources, count, rng, vary=True)
-    local_m = _in_own_camera(poses, palms_m)
+    local_m = untransform_each(poses[:, :, None], palms_m)
     half_view = HALF_VIEW * rng.uniform(0.7, 1.6, (count, 1, 1, 1)).astype(np.float32)
     palms = local_m[..., :2] / np.where(local_m[..., 2:] > 0.1, local_m[..., 2:], np.nan) / (2 * half_view)
     past = palms[:, :PAST_STEPS]
@@ -153,6 +175,13 @@ def observe(
     count, samples = len(past), np.arange(len(past))
     past = past + rng.standard_normal(past.shape, np.float32) * noise.astype(np.float32)
     if vary:
+        # A camera's errors also wander, and a slow camera's missing frames are interpolated.
+        wander = rng.standard_normal((count, len(WANDER[0]), past[0, 0].size), np.float32)
+        past += (WANDER @ wander).reshape(past.shape) * (noise * (rng.random((count, 1, 1, 1)) < 0.2)).astype(
+            np.float32
+        )
+        slow = rng.random(count) < 0.08
+        past[slow, 2:-1:2] = (past[slow, 1:-2:2] + past[slow, 3::2]) / 2
         missed = rng.random(past.shape[:3]) < np.where(rng.random((count, 1, 1)) < 0.15, 0.15, 0)
         missed[samples, -1, hands] = False
         missed[samples, :, 1 - hands] |= rng.random((count, 1)) < 0.1
@@ -171,11 +200,6 @@ def observe(
 def _shrink(track: np.ndarray, size: np.ndarray) -> np.ndarray:
     now = track[:, PAST_STEPS - 1 : PAST_STEPS]
     return np.where(np.isnan(now), track, now + (track - now) * size[:, None, None, None])
-
-
-def _in_own_camera(world_T_camera: np.ndarray, palms_m: np.ndarray) -> np.ndarray:
-    relative_m = palms_m - world_T_camera[..., None, :, 3]
-    return sum(relative_m[..., axis, None] * world_T_camera[..., None, axis, :3] for axis in range(3))  # type: ignore[return-value]
 
 
 def _in_view(local_m: np.ndarray) -> np.ndarray:

@@ -14,26 +14,31 @@ from ego_forecast_ros.networks.blocks import double
 from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
 from ego_forecast_ros.process import progress
 from ego_forecast_ros.training.export import export
-from ego_forecast_ros.training.hand_augment import augment, make_backgrounds
+from ego_forecast_ros.training.hand_augment import augment
+from ego_forecast_ros.training.hand_backgrounds import make_backgrounds, read_photos
 from ego_forecast_ros.training.hand_data import (
+    STRANGER,
+    TAUGHT_FOLDER,
     UNSURE,
     Example,
     find_clips,
     read_labelled_clip,
     read_own_clip,
-    render_examples,
+    read_taught_clip,
+    source_of,
 )
+from ego_forecast_ros.training.hand_renders import render_examples
 from ego_forecast_ros.training.loop import Figures, descend, fit, warm_cosine
 from ego_forecast_ros.training.pretrained import download, read_state
 from ego_forecast_ros.training.run import Run
 
-CONFIG = {"widths": [64, 32, 16]}
+CONFIG = {"widths": [64, 32, 16], "outputs": 4}
 PRETRAINED = "timm/mobilenetv3_large_100.ra_in1k"
 PRETRAINED_STAGES = (1, 2, 3, 4, 2, 1)  # our blocks in each of its stages
 FROZEN_BLOCKS = 4
-STEPS, BATCH_SIZE = 18_000, 16
-RENDERED_SHARE = 0.2
-MAX_ROOMS = 300
+STEPS, BATCH_SIZE = 24_000, 16
+RENDERED_SHARE = 0.18
+MAX_ROOMS = 400
 PALM_SPREAD_CELLS = 0.9
 
 
@@ -43,12 +48,16 @@ def train_segmenter(run: Run) -> None:
     training, held_out = find_clips(run.dataset, "*.npz")
     by_source: dict[str, list[Example]] = defaultdict(list)
     for path in progress(training, "reading clips"):
-        by_source[path.stem.split("_")[0] if "_" in path.stem else ""] += read(path)
+        by_source[source_of(path)] += read(path)
+    for video in find_clips(run.dataset, "*.mp4")[0]:
+        if (path := run.dataset.root / TAUGHT_FOLDER / f"{video.stem}.npz").exists():
+            by_source[source_of(path)] += read_taught_clip(path, video)
     validation = [example for path in held_out for example in read(path)[::3]]
-    weights = np.array([len(examples) ** 0.3 for examples in by_source.values()])
+    real = [examples for examples in by_source.values() if examples]
+    weights = np.array([len(examples) ** 0.4 for examples in real])
     shares = [*(weights / weights.sum() * (1 - RENDERED_SHARE)), RENDERED_SHARE]
-    real = list(by_source.values())
     backgrounds = make_backgrounds([e for examples in real for e in examples[:: len(examples) // 250 + 1]], rng)
+    backgrounds += read_photos(run.dataset.root)
     pools = [*real, render_examples(min(MAX_ROOMS, steps // 30 + 1), rng)]
 
     network, config = run.network(Segmenter, CONFIG)
@@ -63,19 +72,20 @@ def train_segmenter(run: Run) -> None:
             parameter.requires_grad_(False)
     trunk = [p for p in network.blocks.parameters() if p.requires_grad]
     decoder = [p for name, p in network.named_parameters() if not name.startswith(("blocks", "stem"))]
-    groups = [{"params": trunk, "lr": 2.5e-4}, {"params": decoder, "lr": 3e-3}]
+    groups = [{"params": trunk, "lr": 4e-4}, {"params": decoder, "lr": 3e-3}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
 
     def update(step: int) -> Figures:
         rng = run.rng(step)
-        chosen = rng.choice(len(pools), run.batch_size(BATCH_SIZE), p=shares)
-        picks = [pools[n][rng.integers(len(pools[n]))] for n in chosen]
-        rgb, labels, palms_px = map(np.stack, zip(*(augment(e, backgrounds, rng) for e in picks), strict=True))
+        chosen = rng.choice(len(pools), (run.batch_size(BATCH_SIZE), 2), p=shares)
+        pairs = [[pools[n][rng.integers(len(pools[n]))] for n in pair] for pair in chosen]
+        batch = [augment(wearer, stranger, backgrounds, rng) for wearer, stranger in pairs]
+        rgb, labels, palms_px, _ = map(np.stack, zip(*batch, strict=True))
         with run.mixed_precision():
             logits = network(run.tensor(rgb))
         palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
         losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
-        descend(optimiser, losses["hand"] + 0.3 * losses["side"] + 0.08 * losses["palm"])
+        descend(optimiser, losses["hand"] + 0.25 * (losses["side"] + losses["owner"]) + 0.08 * losses["palm"])
         return {name: loss.item() for name, loss in losses.items()}
 
     def validate() -> Figures:
@@ -113,14 +123,15 @@ def load_pretrained_trunk(network: Segmenter) -> None:
 
 def _losses(logits: Tensor, labels: Tensor, palms: Tensor) -> dict[str, Tensor]:
     """`labels` are at the input's size, `palms` (B, 2, 2) in grid cells."""
-    shares = functional.avg_pool2d(torch.stack([labels == n for n in (1, 2, UNSURE)], 1).float(), 2)
-    hand_logits, target, sure = double(logits[:, :1])[:, 0], shares[:, :2].sum(1), shares[:, 2] == 0
+    shares = functional.avg_pool2d(torch.stack([labels == n for n in (1, 2, STRANGER, UNSURE)], 1).float(), 2)
+    hand_logits, target, sure = double(logits[:, :1])[:, 0], shares[:, :3].sum(1), shares[:, 3] == 0
     entropy = functional.binary_cross_entropy_with_logits(hand_logits, target, weight=sure.float())
     marked = hand_logits.sigmoid() * sure
     dice = 1 - (2 * (marked * target).sum((1, 2)) + 60) / ((marked + target).sum((1, 2)) + 60)
 
-    sides = functional.avg_pool2d(shares[:, :2], 2)
-    side = -(sides[:, 0] * functional.logsigmoid(-logits[:, 1]) + sides[:, 1] * functional.logsigmoid(logits[:, 1]))
+    sides, strangers = functional.avg_pool2d(shares[:, :3], 2).split([2, 1], 1)
+    side = _choice(logits[:, 1], sides[:, 0], sides[:, 1])
+    owner = _choice(logits[:, 3:].sum(1), sides.sum(1), strangers[:, 0])
 
     # The palm is a softmax over each hand's own surroundings, as at inference.
     known = ((palms > 0) & (palms < palms.new_tensor(GRID_SIZE) - 1)).all(2) & (sides.sum((2, 3)) > 4)
@@ -131,12 +142,17 @@ def _losses(logits: Tensor, labels: Tensor, palms: Tensor) -> dict[str, Tensor]:
     bump = (-(rows[:, :, None] ** 2 + columns[:, None] ** 2) / (2 * PALM_SPREAD_CELLS**2)).flatten(1).softmax(1)
     near = (functional.max_pool2d(sides[known][:, None], 3, 1, 1).flatten(1) > 0) | (bump > 1e-4)
     palm = -(bump * logits[images, 2].flatten(1).masked_fill(~near, -30).log_softmax(1)).sum() / max(len(images), 1)
-    return {"hand": 3 * entropy + 0.7 * dice.mean(), "side": side.sum() / (sides.sum() + 1), "palm": palm}
+    return {"hand": 3 * entropy + 0.7 * dice.mean(), "side": side, "owner": owner, "palm": palm}
+
+
+def _choice(logits: Tensor, no: Tensor, yes: Tensor) -> Tensor:
+    """Cross-entropy over the cells that are one or the other."""
+    return -(no * functional.logsigmoid(-logits) + yes * functional.logsigmoid(logits)).sum() / ((no + yes).sum() + 1)
 
 
 def _score(run: Run, network: Segmenter, examples: list[Example]) -> Figures:
     overlap = union = agreed = 0
-    for rgb, labels, _ in examples:
+    for rgb, labels, *_ in examples:
         logits = functional.interpolate(
             network(run.tensor(shrink(rgb, INPUT_SIZE)[None])), labels.shape, mode="bilinear"
         )

@@ -1,4 +1,4 @@
-"""Train USST by likelihood, then calibrate its regions on people it never saw."""
+"""Train USST for close forecasts and small 95% regions, then calibrate its regions on people it never saw."""
 
 import math
 from collections.abc import Callable
@@ -25,15 +25,15 @@ from ego_forecast_ros.training.motion_data import (
 )
 from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.trajectories.features import PAST_STEPS
-from ego_forecast_ros.trajectories.types import CHI2_95
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
 
-WORLD_CONFIG = {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}
-IMAGE_CONFIG = {"dimensions": 2, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2}
-WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 24_000, 4_000, 256
+WORLD_CONFIG = {"dimensions": 3, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 256}
+IMAGE_CONFIG = {"dimensions": 2, "width": 32, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 96}
+WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 28_000, 4_000, 256
 VIDEO_SHARE = 0.2  # of an image batch, since more overfits; the rest is recorded motion, projected
 VALIDATION_SIZE = 4000
 MIN_CALIBRATION_FRAMES = 3000  # fewer may widen the regions, but are too few to justify shrinking them
-TAIL_DEGREES = 6  # of the Student t likelihood: reaches that start without warning are heavy-tailed
+TAIL_DEGREES = 30  # of the Student t likelihood
 
 
 def train_world(run: Run) -> None:
@@ -90,27 +90,31 @@ def train(
     validation_frames: int,
 ) -> None:
     network, config = run.network(Usst, config)
-    optimiser = torch.optim.AdamW(network.parameters(), 2e-3, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+    optimiser = torch.optim.AdamW(network.parameters(), 2e-3, betas=(0.9, 0.98), weight_decay=0.2, fused=True)
 
     def update(step: int) -> Figures:
         rng = run.rng(step)
         while not len((batch := draw(rng)).future):  # a faster pace can run off the end of every short track
             pass
         features, to_input, future = map(run.tensor, batch)
-        offsets, factors, velocities = network(features)
+        with run.mixed_precision():
+            offsets, factors, velocities, _ = network(features)
         miss = future / to_input[:, None] - offsets
         # Errors are Laplacian in the input's units, tempered so that small motions count too.
-        weight = (to_input[:, 1:2] / 0.05) ** 0.7
+        weight = (to_input[:, 1:2] / 0.05) ** 0.85
         displacement = (weight * miss.norm(dim=2)).mean()
         velocity = (weight * (future.diff(dim=1) / to_input[:, None] - velocities[:, 1:]).norm(dim=2)).mean()
-        tail = (TAIL_DEGREES + network.dimensions) / 2 * torch.log1p(_mahalanobis2(miss, factors) / TAIL_DEGREES)
-        likelihood = (tail + factors.diagonal(dim1=2, dim2=3).log().sum(2)).mean()
-        descend(optimiser, displacement + velocity + 0.15 * likelihood)
-        return {"displacement": displacement.item(), "likelihood": likelihood.item()}
+        distances2, size = _mahalanobis2(miss.detach(), factors), factors.diagonal(dim1=2, dim2=3).log().mean(2)
+        tail = (TAIL_DEGREES + network.dimensions) / 2 * torch.log1p(distances2 / TAIL_DEGREES)
+        likelihood = (tail + network.dimensions * size).mean()
+        # Likelihood fits the bulk of the errors. This quantile loss puts the region's edge at 95% of them.
+        region = (size + (distances2 / CHI2_95[network.dimensions]).clamp(min=1).log() / (2 * MISS_SHARE)).mean()
+        descend(optimiser, displacement + velocity + 0.02 * likelihood + 0.12 * region)
+        return {"displacement": displacement.item(), "likelihood": likelihood.item(), "region": region.item()}
 
     def score(batch: Batch) -> tuple[float, Tensor]:
         features, to_input, future = map(run.tensor, batch)
-        offsets, factors, _ = network(features)
+        offsets, factors = network(features)[:2]
         error = (future - offsets * to_input[:, None]).norm(dim=2).mean()
         return float(error / future.norm(dim=2).mean()), _mahalanobis2(future / to_input[:, None] - offsets, factors)
 
@@ -120,7 +124,7 @@ def train(
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
     with torch.no_grad():
         distances2 = torch.cat([score(batch)[1] for batch in validation.values()])
-        scale = (distances2.quantile(0.95, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
+        scale = (distances2.quantile(1 - MISS_SHARE, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
         network.calibration *= scale if validation_frames >= MIN_CALIBRATION_FRAMES else scale.clamp(min=1)
     export(run, steps, network, config, validate)
 

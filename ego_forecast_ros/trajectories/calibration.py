@@ -23,8 +23,9 @@ class ErrorCalibration:
         self._radii_m: np.ndarray = np.full(FUTURE_STEPS, PRIOR_RADIUS_M)
         self._frames = 0
 
-    def forget_pending(self) -> None:
-        self._pending.clear()
+    def forget_pending(self, hand: int) -> None:
+        for _, forecast_m in self._pending:
+            forecast_m[hand] = np.nan
 
     def step(self, stamp_ns: int, palms_m: np.ndarray, positions_m: np.ndarray) -> np.ndarray:
         """Score earlier forecasts against palms (2, 3), and return covariances for the new one (2, 30, 3)."""

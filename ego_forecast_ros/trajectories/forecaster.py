@@ -1,6 +1,7 @@
 """Forecast palms with USST: in the world, and in the image."""
 
-import math
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
@@ -9,46 +10,50 @@ from ego_forecast_ros.frame import check_stamp
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.runtimes.weights import Models
 from ego_forecast_ros.settings import DEFAULT_DEVICE
-from ego_forecast_ros.timing import NS_PER_S
-from ego_forecast_ros.trajectories.features import PAST_STEPS
+from ego_forecast_ros.trajectories.adaptation import Adapter, Skill
+from ego_forecast_ros.trajectories.history import IMAGE_SPEED_SHARES_S, WORLD_SPEED_M_S, History
 from ego_forecast_ros.trajectories.paper import PaperPredictor
+from ego_forecast_ros.trajectories.profile import load_profile, save_profile
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
-from ego_forecast_ros.windows import Window
-
-# No hand is this fast: a palm that is belongs to another hand, or to a glitch.
-MAX_SPEED_M_S, MAX_SPEED_IMAGES_S = 8.0, 7.0
-JUMP_SLACK = 0.04
 
 
-class _History(Window):
-    """A window whose rows start with the two palms. A palm that jumps loses its past."""
-
-    def __init__(self, max_speed: float) -> None:
-        super().__init__(np.arange(PAST_STEPS)[::-1])
-        self._max_speed = max_speed
-        self._last_seen: dict[int, tuple[int, list[float]]] = {}
-
-    def push(self, stamp_ns: int, row: np.ndarray) -> None:
-        super().push(stamp_ns, row)
-        for hand, palm in enumerate(row[:2].tolist()):
-            if not math.isnan(palm[0]):
-                seen_ns, seen = self._last_seen.get(hand, (stamp_ns, palm))
-                if math.dist(palm, seen) > JUMP_SLACK + self._max_speed * (stamp_ns - seen_ns) / NS_PER_S:
-                    self.rows[:-1, hand] = np.nan
-                self._last_seen[hand] = stamp_ns, palm
-
-
-def _predictor(network: Network) -> RealtimePredictor | PaperPredictor:
-    return PaperPredictor(network) if network.weights.preset == "paper" else RealtimePredictor(network)
+def _predictor(network: Network, adapter: Adapter | None = None) -> RealtimePredictor | PaperPredictor:
+    return PaperPredictor(network) if network.weights.preset == "paper" else RealtimePredictor(network, adapter)
 
 
 class TrajectoryForecaster:
-    """Forecast both palms from any source of head poses and palm positions, such as a headset."""
+    """Forecast both palms from any source of head poses and palm positions, such as a headset.
 
-    def __init__(self, device: str = DEFAULT_DEVICE, models: Models = None, *, network: Network | None = None) -> None:
-        self._usst = _predictor(network or load_networks(["usst"], device, models)[0][0])
-        self._history = _History(MAX_SPEED_M_S)
+    With `adapt`, a `realtime` model learns the wearer from each forecast's outcome.
+    """
+
+    def __init__(
+        self, device: str = DEFAULT_DEVICE, models: Models = None, *, adapt: bool = True, network: Network | None = None
+    ) -> None:
+        self._network, self._adapt = network or load_networks(["usst"], device, models)[0][0], adapt
+        self.reset_profile()
+
+    @property
+    def skill(self) -> Skill | None:
+        """How the forecasts have lately done; None without adaptation."""
+        return self._usst.adapter.skill if self._usst.adapter else None
+
+    def save_profile(self, path: str | PathLike[str]) -> None:
+        save_profile(self._adapter(), Path(path).expanduser())
+
+    def load_profile(self, path: str | PathLike[str]) -> None:
+        self._adapter()
+        self._start(load_profile(Path(path).expanduser(), self._network))
+
+    def reset_profile(self) -> None:
+        """Forget the wearer, and the tracks so far."""
+        self._start(Adapter() if self._adapt else None)
+
+    def restart(self) -> None:
+        """Forget the tracks so far, as when the world frame changes."""
+        self._history.forget(0, 1)
+        self._history.clear()
 
     def step(
         self, stamp_ns: int, world_T_camera: np.ndarray | None, palms_m: np.ndarray, rgb: np.ndarray | None = None
@@ -63,8 +68,7 @@ class TrajectoryForecaster:
             raise EgoForecastError(f"palms_m must be (2, 3), left then right, got {palms_m.shape}")
         pose = _checked_pose(world_T_camera)
         if pose is None:
-            self._history.clear()
-            self._usst.forget_world()
+            self.restart()
             return Trajectories((TrackState.ODOMETRY_LOST,) * 2)
         palms_m[~np.isfinite(palms_m).all(1)] = np.nan
         self._history.push(stamp_ns, np.vstack([palms_m, pose[:3].T]))
@@ -76,13 +80,22 @@ class TrajectoryForecaster:
         )
         return Trajectories(states, positions_m, covariances_m2)
 
+    def _start(self, adapter: Adapter | None) -> None:
+        self._usst = _predictor(self._network, adapter)
+        self._history = History(WORLD_SPEED_M_S, self._usst.forget)
+
+    def _adapter(self) -> Adapter:
+        if not self._usst.adapter:
+            raise EgoForecastError("a profile needs adaptation, which is off or cannot work with a paper preset")
+        return self._usst.adapter
+
 
 class ImageForecaster:
     """USST's 2D variant: where the palms will be in the future images. Needs no depth."""
 
     def __init__(self, network: Network) -> None:
         self._usst = _predictor(network)
-        self._history = _History(MAX_SPEED_IMAGES_S)
+        self._history = History(IMAGE_SPEED_SHARES_S, self._usst.forget)
 
     def step(self, stamp_ns: int, palms: np.ndarray, rgb: np.ndarray | None = None) -> np.ndarray:
         """Map palms (2, 2) to offsets (2, 30, 2), all in shares of the image's width and height."""

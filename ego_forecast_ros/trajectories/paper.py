@@ -16,6 +16,8 @@ MIN_SEEN_SHARE = 0.8  # of the observed frames; the rest are interpolated
 class PaperPredictor:
     """The same calls as `RealtimePredictor`. Steps beyond the horizon that the model was trained for are NaN."""
 
+    adapter = None
+
     def __init__(self, network: Any) -> None:
         config = network.weights.config
         self._network, self._targets = network, Targets(config["target"], config["normalisation"])
@@ -23,8 +25,8 @@ class PaperPredictor:
         self._embeddings = Window(np.arange(self._observed)[::-1], hold_oldest=True)
         self._calibration = ErrorCalibration()
 
-    def forget_world(self) -> None:
-        self._calibration.forget_pending()
+    def forget(self, hand: int) -> None:
+        self._calibration.forget_pending(hand)
 
     def in_world(
         self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray, rgb: np.ndarray | None

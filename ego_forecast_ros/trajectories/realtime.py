@@ -4,46 +4,62 @@ import numpy as np
 
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.timing import FUTURE_STEPS
-from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, encode, in_newest_camera
+from ego_forecast_ros.trajectories.adaptation import Adapter, Guess
+from ego_forecast_ros.trajectories.baselines import latest_velocity
+from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, Encoded, encode, in_newest_camera
 
 IS_LEFT = np.array([True, False])
 
 
 class RealtimePredictor:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, network: Network, adapter: Adapter | None = None) -> None:
+        self._network, self.adapter = network, adapter
 
-    def forget_world(self) -> None:
-        """Nothing here outlives a window."""
+    def forget(self, hand: int) -> None:
+        """The hand's track has broken, so what it does next says nothing about earlier forecasts."""
+        if self.adapter:
+            self.adapter.outcomes[hand].clear()
 
     def in_world(
         self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray, rgb: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """From poses (T, 3, 4) and palms (T, 2, 3), return which hands have a forecast, positions and covariances."""
-        ready = _ready(palms_m)
+        ready, now_m = _ready(palms_m), palms_m[-1]
+        if self.adapter:
+            self.adapter.observe(stamp_ns, now_m)
+        if not ready.any():
+            return ready, np.full((2, FUTURE_STEPS, 3), np.nan), np.full((2, FUTURE_STEPS, 3, 3), np.nan)
         local_m, head = in_newest_camera(world_T_camera[None], palms_m[None])
-        offsets_m, factors_m = self._predict(local_m[0], ready, head.astype(np.float32))
-        rotation = world_T_camera[-1, :, :3]
-        factors_m = rotation @ factors_m
-        return ready, palms_m[-1, :, None] + offsets_m @ rotation.T, factors_m @ factors_m.swapaxes(2, 3)
+        features, to_input = _encode(local_m[0], ready, head.astype(np.float32))
+        offsets, factors, descriptions = run_usst(self._network, features)
+        to_world = world_T_camera[-1, :, :3] * to_input[:, None]
+        if self.adapter:
+            guess = Guess(features, offsets, factors, descriptions, latest_velocity(local_m[0]) / to_input, to_world)
+            offsets, factors = self.adapter.adapt(stamp_ns, now_m, ready, guess)
+        to_world = np.where(ready[:, None, None], to_world, np.nan)
+        factors_m = to_world[:, None] @ factors
+        return ready, now_m[:, None] + offsets @ to_world.swapaxes(1, 2), factors_m @ factors_m.swapaxes(2, 3)
 
     def in_image(self, stamp_ns: int, palms: np.ndarray, rgb: np.ndarray | None) -> np.ndarray:
         """Return offsets. A hand that is seen but not yet ready holds still."""
-        ready = _ready(palms)
-        return np.where(ready[:, None, None], self._predict(palms, ready, None)[0], 0 * palms[-1, :, None])
-
-    def _predict(self, palms: np.ndarray, ready: np.ndarray, head: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Return both hands' offsets and Cholesky factors; NaN for a hand that is not ready."""
+        ready, still = _ready(palms), np.zeros((FUTURE_STEPS, 1)) * palms[-1, :, None]
         if not ready.any():
-            shape = (2, FUTURE_STEPS, palms.shape[2])
-            return np.full(shape, np.nan), np.full((*shape, shape[2]), np.nan)
-        own = palms.swapaxes(0, 1).astype(np.float32)
-        other = own[::-1].copy()
-        own[~ready] = 0
-        features, to_input = encode(own, other, IS_LEFT, head)
-        offsets, factors, _ = self._network(features)
-        to_input[~ready] = np.nan
-        return offsets * to_input[:, None], factors * to_input[:, None, :, None]
+            return still
+        features, to_input = _encode(palms, ready, None)
+        return np.where(ready[:, None, None], self._network(features)[0] * to_input[:, None], still)
+
+
+def run_usst(network: Network, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return offsets, factors and descriptions. A graph without descriptions has its velocities last, which serve."""
+    outputs = network(features)
+    return outputs[0], outputs[1], outputs[-1].reshape(len(features), -1)
+
+
+def _encode(palms: np.ndarray, ready: np.ndarray, head: np.ndarray | None) -> Encoded:
+    own = palms.swapaxes(0, 1).astype(np.float32)
+    other = own[::-1].copy()
+    own[~ready] = 0
+    return encode(own, other, IS_LEFT, head)
 
 
 def _ready(palms: np.ndarray) -> np.ndarray:

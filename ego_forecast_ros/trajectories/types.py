@@ -10,10 +10,11 @@ from ego_forecast_ros.timing import FUTURE_STEPS, OFFSETS_S
 HAND_NAMES = ("left", "right")
 # Squared Mahalanobis distance that holds 95% of a Gaussian, by dimension.
 CHI2_95 = {2: 5.991, 3: 7.815}
+MISS_SHARE = 0.05
 
 
 class TrackState(IntEnum):
-    """Only FORECAST carries a position. None of the others means that the space is clear."""
+    """Only FORECAST and BRIDGED carry a position. None of the others means that the space is clear."""
 
     FORECAST = 1
     WARMING_UP = 2  # seen, but not yet for long enough
@@ -21,6 +22,12 @@ class TrackState(IntEnum):
     NO_DEPTH = 4  # seen, but with no depth on the palm
     ODOMETRY_LOST = 5
     STALE = 6  # frames have stopped arriving
+    BRIDGED = 7  # forecast, but the palm's depth is carried over a brief hole
+    NOT_ANCHORED = 8  # forecast, but not yet placed in the robot's frame
+
+    @property
+    def has_forecast(self) -> bool:
+        return self in (TrackState.FORECAST, TrackState.BRIDGED)
 
     @property
     def label(self) -> str:
@@ -31,10 +38,21 @@ class TrackState(IntEnum):
 class Trajectories:
     """Index 0 is the left hand and 1 the right.
 
-    A hand's rows are NaN unless its state is FORECAST, and beyond the horizon of a `paper` model.
+    A hand's rows are NaN unless its state `has_forecast`, and beyond the horizon of a `paper` model.
     """
 
     states: tuple[TrackState, ...]
     positions_m: np.ndarray = field(default_factory=lambda: np.full((2, FUTURE_STEPS, 3), np.nan))
     covariances_m2: np.ndarray = field(default_factory=lambda: np.full((2, FUTURE_STEPS, 3, 3), np.nan))
     offsets_s: np.ndarray = field(default_factory=OFFSETS_S.copy)
+
+
+def error_draws(count: int) -> np.ndarray:
+    """Evenly spread errors (count, 3), in units of a covariance's factor. 95% lie in its region.
+
+    Most errors are small and a few are large, so their lengths are exponential rather than Gaussian.
+    """
+    shares = (np.arange(count) + 0.5) / count
+    height, turn_rad = 2 * (np.arange(count) * 0.7548777 % 1) - 1, 2 * np.pi * np.arange(count) * 0.5698403
+    directions = np.column_stack([np.sqrt(1 - height**2)[:, None] * np.c_[np.cos(turn_rad), np.sin(turn_rad)], height])
+    return directions * (np.sqrt(CHI2_95[3]) * np.log1p(-shares) / np.log(MISS_SHARE))[:, None]

@@ -10,3 +10,10 @@ VELOCITY_SPAN_STEPS = 3
 def extrapolate(velocity: np.ndarray, decay: float, steps: int) -> np.ndarray:
     """From velocities per step (..., D), return offsets (..., steps, D)."""
     return velocity[..., None, :] * np.cumsum(decay ** np.arange(1, steps + 1))[:, None]
+
+
+def latest_velocity(track: np.ndarray) -> np.ndarray:
+    """Per step, at the end of a track (T, ..., D); zero where that is unknown."""
+    velocity = (track[-1] - track[-1 - VELOCITY_SPAN_STEPS]) / VELOCITY_SPAN_STEPS
+    velocity[np.isnan(velocity)] = 0
+    return velocity

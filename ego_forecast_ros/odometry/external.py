@@ -1,0 +1,82 @@
+"""Head poses from elsewhere, such as motion capture, interpolated to each frame's stamp."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.geometry.poses import Estimate, interpolate, move_covariance, pose_from_numbers
+from ego_forecast_ros.timing import NS_PER_S
+
+POSE_KINDS = ("geometry_msgs/PoseStamped", "nav_msgs/Odometry")
+MAX_POSE_GAP_NS = NS_PER_S * 12 // 100  # poses further apart say nothing about the time between
+MAX_POSE_SPEED_M_S, JUMP_SLACK_M = 6.0, 0.03
+KEPT_POSES = 2000
+
+
+def parse_mount(text: str) -> np.ndarray:
+    """Read `x y z qx qy qz qw`: the camera's optical frame in the frame that the poses track."""
+    try:
+        pose = pose_from_numbers(np.array(text.strip("[] ").replace(",", " ").split(), float).reshape(7))
+    except ValueError:
+        pose = None
+    if pose is None:
+        raise EgoForecastError(f"mount must be `x y z qx qy qz qw`, in metres and with a unit quaternion, got {text!r}")
+    return pose
+
+
+def decode_pose(message: Any) -> Estimate | None:
+    """Read an Odometry or a PoseStamped. None if it is invalid, as trackers say that they have lost the body."""
+    pose, covariance = message.pose, np.zeros((6, 6))
+    if hasattr(pose, "covariance"):
+        pose, covariance = pose.pose, np.reshape(pose.covariance, (6, 6))
+    at, turn = pose.position, pose.orientation
+    matrix = pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
+    # -1 marks an unknown estimate, and odometry that has lost its way gives variances in the thousands.
+    if (
+        matrix is None
+        or not np.isfinite(covariance).all()
+        or not 0 <= covariance.diagonal().min() <= covariance.max() < 1e3
+    ):
+        return None
+    variances, axes = np.linalg.eigh((covariance + covariance.T) / 2)
+    return Estimate(matrix, axes * variances.clip(0) @ axes.T)
+
+
+class PoseTrack:
+    """Poses of a body in time order; `kept` bounds how many."""
+
+    def __init__(self, body_T_camera: np.ndarray | None = None, kept: float = KEPT_POSES) -> None:
+        self._body_T_camera, self._kept = np.eye(4) if body_T_camera is None else body_T_camera, kept
+        self._stamps_ns: list[int] = []
+        self._poses: list[Estimate | None] = []
+
+    def add(self, stamp_ns: int, body: Estimate | None) -> None:
+        if self._stamps_ns and stamp_ns <= self._stamps_ns[-1]:
+            if self._stamps_ns[-1] - stamp_ns < NS_PER_S // 2:
+                return
+            self._stamps_ns, self._poses = [], []  # a new timeline
+        self._stamps_ns.append(stamp_ns)
+        self._poses.append(body)
+        if len(self._poses) > 2 * self._kept:
+            del self._stamps_ns[: len(self._poses) // 2], self._poses[: len(self._poses) // 2]
+
+    def reaches(self, stamp_ns: int) -> bool:
+        """Whether waiting for more poses would be in vain."""
+        return bool(self._stamps_ns) and self._stamps_ns[-1] >= stamp_ns
+
+    def at(self, stamp_ns: int) -> Estimate | None:
+        """The camera's pose. It is never extrapolated, nor interpolated over a gap, a jump or an invalid pose."""
+        after = bisect_left(self._stamps_ns, stamp_ns)
+        if after == len(self._poses) or (before := after - (self._stamps_ns[after] > stamp_ns)) < 0:
+            return None
+        first, last = self._poses[before], self._poses[after]
+        gap_ns = self._stamps_ns[after] - self._stamps_ns[before]
+        if first is None or last is None or gap_ns > MAX_POSE_GAP_NS:
+            return None
+        if np.linalg.norm(last.pose[:3, 3] - first.pose[:3, 3]) > JUMP_SLACK_M + MAX_POSE_SPEED_M_S * gap_ns / NS_PER_S:
+            return None
+        body = interpolate(first.pose, last.pose, (stamp_ns - self._stamps_ns[before]) / max(gap_ns, 1))
+        camera = body @ self._body_T_camera
+        return Estimate(camera, move_covariance(last.covariance, camera[:3, 3] - body[:3, 3]))

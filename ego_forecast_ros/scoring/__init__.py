@@ -1,0 +1,1 @@
+"""Score forecasts on recordings against what later happened, and report it."""

@@ -1,0 +1,64 @@
+"""Make frames from a driver's messages, registering depth to colour where the driver has not."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.camera import Intrinsics
+from ego_forecast_ros.geometry.registration import Registration
+from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.sources.images import decode_colour, decode_depth, decode_intrinsics, frame_of, stamp_of
+
+SAME_LENS_PX = 2.0
+ALIGN_FIX = "have the driver align it (realsense2_camera: align_depth.enable:=true; Orbbec: depth_registration:=true)"
+TRANSPORT_SUFFIXES = ("/compressed", "/compressedDepth")
+
+
+def calibration_topic(image_topic: str) -> str:
+    """Where image_transport puts an image topic's calibration."""
+    return base_topic(image_topic).rpartition("/")[0] + "/camera_info"
+
+
+def base_topic(image_topic: str) -> str:
+    return image_topic.rpartition("/")[0] if image_topic.endswith(TRANSPORT_SUFFIXES) else image_topic
+
+
+def decode_frame(
+    colour: Any, depth: Any = None, camera_info: Any = None, depth_info: Any = None, tree: FrameTree | None = None
+) -> Frame:
+    rgb = decode_colour(colour)
+    if depth is None:
+        return Frame(stamp_of(colour), rgb)
+    depth_m, size = decode_depth(depth), (rgb.shape[1], rgb.shape[0])
+    depth_size, lens = (depth_m.shape[1], depth_m.shape[0]), decode_intrinsics(camera_info, size)
+    names = frame_of(colour) or frame_of(depth), frame_of(depth) or frame_of(colour)
+    if names[0] == names[1] and depth_size == size and not _another_lens(depth_info, lens, size):
+        return Frame(stamp_of(colour), rgb, depth_m, lens)
+    colour_T_depth = (tree or FrameTree()).between(*names)
+    if depth_info is None or colour_T_depth is None:
+        lack = "no camera_info is beside the depth topic" if depth_info is None else "/tf_static does not join the two"
+        sizes = "depth is {}x{} in frame {!r} and colour {}x{} in {!r}".format(*depth_size, names[1], *size, names[0])
+        raise EgoForecastError(f"{sizes}, and {lack}; supply that, or {ALIGN_FIX}")
+    depth_lens = decode_intrinsics(depth_info, depth_size, "depth")
+    register = _registration(depth_lens, depth_size, lens, size, colour_T_depth.tobytes())
+    return Frame(stamp_of(colour), rgb, register(depth_m), lens)
+
+
+def _another_lens(depth_info: Any, lens: Intrinsics, size: tuple[int, int]) -> bool:
+    try:
+        return (
+            depth_info is not None
+            and abs(decode_intrinsics(depth_info, size).matrix - lens.matrix).max() > SAME_LENS_PX
+        )
+    except EgoForecastError:  # depth that a driver has aligned needs no calibration of its own
+        return False
+
+
+@lru_cache(maxsize=2)
+def _registration(
+    depth: Intrinsics, depth_size: tuple[int, int], colour: Intrinsics, size: tuple[int, int], colour_T_depth: bytes
+) -> Registration:
+    return Registration(depth, depth_size, colour, size, np.frombuffer(colour_T_depth).reshape(4, 4))

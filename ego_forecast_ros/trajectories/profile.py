@@ -1,0 +1,63 @@
+"""A wearer's profile: what adaptation has learned, as an .npz that holds for any `realtime` weights."""
+
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.files import replacing
+from ego_forecast_ros.runtimes.select import Network
+from ego_forecast_ros.trajectories.adaptation import Adapter
+from ego_forecast_ros.trajectories.memory import CAPACITY
+from ego_forecast_ros.trajectories.realtime import run_usst
+
+KIND, FORMAT_VERSION = "ego_forecast profile", 1
+
+
+def save_profile(adapter: Adapter, path: Path) -> None:
+    """Only an earlier profile is ever replaced, and only by a whole new one."""
+    if path.exists():
+        _read(path)
+    features, futures = adapter.memory.moments()
+    with replacing(path) as file:
+        np.savez(
+            file,
+            kind=KIND,
+            format_version=FORMAT_VERSION,
+            features=features,
+            futures=futures,
+            count=adapter.count,
+            log_sizes=adapter.log_sizes,
+            evidence=adapter.evidence,
+        )
+
+
+def load_profile(path: Path, usst: Network) -> Adapter:
+    saved, adapter = _read(path), Adapter()
+    adapter.count, adapter.log_sizes, adapter.evidence = int(saved["count"]), saved["log_sizes"], saved["evidence"]
+    adapter.refresh()
+    features, futures = saved["features"][-CAPACITY:].astype(np.float32), saved["futures"][-CAPACITY:]
+    for first in range(0, len(features), 2):  # the network takes two windows at a time
+        pair = features[[first, min(first + 1, len(features) - 1)]]
+        offsets, _, descriptions = run_usst(usst, pair)
+        for moment in zip(pair, futures[first : first + 2], descriptions, offsets, strict=False):
+            adapter.memory.add(*moment)
+    return adapter
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    blank = Adapter()
+    try:
+        with np.load(path) as data:
+            if data["kind"] != KIND or data["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"its format version is {data['format_version']}; this release reads {FORMAT_VERSION}")
+            saved = {name: data[name] for name in ("features", "futures", "count", "log_sizes", "evidence")}
+        shapes = [(len(saved["features"]), *array.shape[1:]) for array in blank.memory.moments()]
+        shapes += [(), blank.log_sizes.shape, blank.evidence.shape]
+        for (name, array), shape in zip(saved.items(), shapes, strict=True):
+            if array.shape != shape or not np.isfinite(array).all():
+                raise ValueError(f"{name} must be finite, of shape {shape}")
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise EgoForecastError(f"{path} is not a wearer's profile: {error}") from error
+    return saved
