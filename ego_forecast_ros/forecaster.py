@@ -1,6 +1,8 @@
 """The whole pipeline, one frame at a time."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from ego_forecast_ros.geometry.poses import Estimate, invert, transform
 from ego_forecast_ros.hands.bridge import DepthBridge, palm_spread
 from ego_forecast_ros.hands.depth import palms_in_camera
 from ego_forecast_ros.hands.finder import HandFinder, Hands
+from ego_forecast_ros.hands.grid import GRID_SIZE
 from ego_forecast_ros.masks.forecaster import MaskForecaster
 from ego_forecast_ros.odometry.hybrid import HybridOdometry
 from ego_forecast_ros.odometry.tracker import Odometry
@@ -47,7 +50,11 @@ class Forecaster:
         adapt: bool = True,
     ) -> None:
         check_choice("odometry", odometry, (*ODOMETRIES, "external"))
-        self._odometry_name = odometry
+        self._external, self._odometry_kind = (
+            odometry == "external",
+            HybridOdometry if odometry == "open3d" else Odometry,
+        )
+        self._helper = ThreadPoolExecutor(1, "odometry")
         self.marker = (
             marker if isinstance(marker, Marker) else read_marker(Path(marker).expanduser()) if marker else None
         )
@@ -65,7 +72,8 @@ class Forecaster:
         """Start the tracks, the odometry and the anchor afresh. What was learned of the wearer stays."""
         segmenter, _, usst_image, egogan = self._networks
         self._hands, self._bridge = HandFinder(segmenter), DepthBridge()
-        self._odometry = HybridOdometry() if self._odometry_name == "open3d" else Odometry()
+        self._odometry = self._odometry_kind()
+        self._last_hands = np.zeros(GRID_SIZE[::-1], bool)
         self.anchor = Anchor(self.marker) if self.marker else None
         self._image_palms, self._masks = ImageForecaster(usst_image), MaskForecaster(egogan)
         self.trajectories.restart()
@@ -75,7 +83,8 @@ class Forecaster:
 
     def track(self, frame: Frame) -> Tracking:
         """The first half of a step: hands, head pose and trajectories."""
-        watch, hands = Stopwatch(), self._hands.step(frame)
+        watch = Stopwatch()
+        hands, begun = self._find_hands(frame)
         hand_mask, palms_px = hands.mask(frame.size), from_shares(hands.palms, frame.size)
         watch.lap("hands")
         palm_offsets = self._image_palms.step(frame.stamp_ns, hands.palms, frame.rgb)
@@ -88,7 +97,7 @@ class Forecaster:
         watch.lap("palm depth")
 
         # Tracks stay in the odometry's frame, so that an anchor's corrections never look like motion.
-        odometry = self._locate(frame, hands)
+        odometry = self._odometry.finish(hands.anyones) if begun else frame.head if self._external else None
         odom_T_camera = odometry.pose if odometry else None
         camera = self.anchor.step(frame, odom_T_camera) if self.anchor else odometry
         watch.lap("odometry")
@@ -97,7 +106,7 @@ class Forecaster:
         if camera and odometry:
             ahead = moved(ahead, camera.pose @ invert(odometry.pose)) if self.anchor else ahead
             spread_m2 = palm_spread(palms_m - camera.pose[:3, 3], bridged_s)[:, None]
-            if self.anchor or self._odometry_name == "external":
+            if self.anchor or self._external:
                 spread_m2 = spread_m2 + pose_spread(ahead.positions_m, camera)
             ahead = replace(ahead, covariances_m2=ahead.covariances_m2 + spread_m2)
         elif odometry:
@@ -125,12 +134,15 @@ class Forecaster:
         watch.lap("future masks")
         return Result(**vars(replace(tracking, stages_ms=tracking.stages_ms | watch.laps_ms)), future_masks=masks)
 
-    def _locate(self, frame: Frame, hands: Hands) -> Estimate | None:
-        if self._odometry_name == "external":
-            return frame.head
-        if frame.depth_m is None or frame.intrinsics is None:
-            return None
-        return self._odometry.step(frame.rgb, frame.depth_m, frame.intrinsics, hands.anyones)
+    def _find_hands(self, frame: Frame) -> tuple[Hands, bool]:
+        """Return them, and whether odometry has begun, which it does on another core meanwhile."""
+        if self._external or frame.depth_m is None or frame.intrinsics is None:
+            return self._hands.step(frame), False
+        work, begun = partial(self._odometry.begin, frame.rgb, frame.depth_m, frame.intrinsics, self._last_hands), []
+        hands = self._hands.step(frame, lambda: begun.append(self._helper.submit(work)))
+        begun[0].result()
+        self._last_hands = hands.anyones
+        return hands, True
 
 
 def _seen_from(camera: Estimate | None, palms_camera_m: np.ndarray) -> np.ndarray:

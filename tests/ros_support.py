@@ -5,22 +5,26 @@ import subprocess
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from tempfile import TemporaryFile
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
+from ego_forecast_ros import TrackState, points_from_cloud, trajectories_from_cloud
+from ego_forecast_ros.cloud import positions_of
 from ego_forecast_ros.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 from ego_forecast_ros.image_fields import depth_to_mm
 from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.sources.images import stamp_of
+from ego_forecast_ros.topics.camera import camera_messages
 
-from support import BIN
+from support import BIN, stamp
 
-PATIENCE_S = 60
+PATIENCE_S = 15
 TRAJECTORIES = "/ego_forecast/trajectories"
 
 
@@ -47,6 +51,7 @@ class Graph:
     def __init__(self, node, executor, stack):
         self.node, self.executor, self.stack = node, executor, stack
         self.heard, self.processes, self.camera = defaultdict(list), [], {}
+        self.index, self.publishers = 0, {}
 
     def run(self, *command, **options):
         process = Process(command, self.stack.enter_context(TemporaryFile("a+b")), **options)  # noqa: SIM115
@@ -60,7 +65,8 @@ class Graph:
         return self.run(BIN / f"ego_{name}", "--ros-args", *arguments, env=env)
 
     def listen(self, topic, kind, qos=300):
-        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+        if topic not in self.heard:
+            self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
         return self.heard[topic]
 
     def until(self, condition, action=lambda: None):
@@ -94,8 +100,52 @@ class Graph:
         self.until(lambda: self.find(topic, frame), lambda: self.send(frame))
         return self.find(topic, frame)
 
+    def next_stamp(self):
+        self.index += 1
+        return stamp(self.index)
+
+    def publish(self, outgoing):
+        for topic, message in outgoing.items():
+            if topic not in self.publishers:
+                self.publishers[topic] = self.node.create_publisher(type(message), topic, 5)
+            self.publishers[topic].publish(message)
+
+    def answer_with(self, build, wanted=None, skipped=0):
+        """Send what `build` makes of each new stamp, until one of them is answered in the wanted states."""
+        clouds, after_ns = self.listen(TRAJECTORIES, PointCloud2), stamp(self.index + skipped)
+        first = len(clouds)
+
+        def answers():
+            ours = (cloud for cloud in clouds[first:] if after_ns < stamp_of(cloud) <= stamp(self.index))
+            found = ((cloud, trajectories_from_cloud(cloud).states) for cloud in ours)
+            return [cloud for cloud, states in found if states == wanted or not (wanted or TrackState.STALE in states)]
+
+        self.until(answers, lambda: self.publish(build(self.next_stamp())))
+        return answers()[0]
+
+    def forecast(self, build, wanted=(TrackState.FORECAST,) * 2):
+        return self.answer_with(build, wanted, skipped=3)
+
+    def call(self, name, kind, **request):
+        client = self.node.create_client(kind, f"/ego_forecast/{name}")
+        self.until(client.service_is_ready)
+        self.until((future := client.call_async(kind.Request(**request))).done)
+        return future.result()
+
     def find(self, topic, frame):
         return next((message for message in self.heard[topic] if stamp_of(message) == frame.stamp_ns), None)
+
+
+def plain(frame, stamp_ns, *compression):
+    return camera_messages(messages, replace(frame, stamp_ns=stamp_ns), OPTICAL_FRAME, *compression)
+
+
+def palms_m(cloud):
+    return positions_of(points_from_cloud(cloud)[:, 0])
+
+
+def diagnosed(diagnostics):
+    return {pair.key: pair.value for pair in diagnostics[-1].status[0].values} if diagnostics else {}
 
 
 @contextmanager

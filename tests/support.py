@@ -76,3 +76,8 @@ def evaluate(dataset, out, *options):
 def row(table, **wanted):
     (found,) = [entry for entry in table if wanted.items() <= entry.items()]
     return found
+
+
+def report(arguments, out):
+    assert main(["evaluate", *map(str, arguments), "--out", str(out)]) == 0
+    return json.loads((out / "report.json").read_text())["recordings"]

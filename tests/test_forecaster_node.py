@@ -21,7 +21,7 @@ from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
 from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.sources.images import decode_colour, stamp_of
 
-from ros_support import TRAJECTORIES
+from ros_support import TRAJECTORIES, diagnosed
 from support import stamp, unavailable
 
 MASKS = ("current", "short", "middle", "long")
@@ -38,10 +38,6 @@ def endless(frame):
 def matrix_of(moved):
     at, turn = moved.translation, moved.rotation
     return pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
-
-
-def diagnosed(diagnostics):
-    return {pair.key: pair.value for pair in diagnostics[-1].status[0].values} if diagnostics else {}
 
 
 def test_every_topic_carries_what_the_library_computes(graph, frames, results):

@@ -62,7 +62,7 @@ def _forecast(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return masks (3, hands, h, w), and head motion in the `paper` layout."""
     if egogan.weights.preset == "realtime":
-        masks, motion = egogan(assemble(seen.past, seen.palm_offsets, egogan.weights.config["horizons_s"])[None])
+        masks, motion = egogan(assemble(seen.past, seen.palm_offsets, egogan.weights.config)[None])
         return masks[0], head_motion.paper_motion(head_motion.flow_from_realtime(motion[0]), seen.aspect)
     video = normalise_video(np.array([fit_frame(frame) for frame in clip_frames(clip)]))
     given = resize_maps(true_motion, (video.shape[3] // PAPER_CELL_PX, video.shape[2] // PAPER_CELL_PX))

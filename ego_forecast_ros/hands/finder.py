@@ -1,5 +1,6 @@
 """Find the wearer's left and right hands, and their palm centres."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -39,32 +40,35 @@ class HandFinder:
     def __init__(self, segmenter: Network) -> None:
         self._segmenter, self._identities = segmenter, Identities()
 
-    def step(self, frame: Frame) -> Hands:
+    def step(self, frame: Frame, meanwhile: Callable[[], object] = lambda: None) -> Hands:
+        """`meanwhile` is called just before the network, which leaves Python free to other threads."""
         small = shrink(frame.rgb, INPUT_SIZE)
+        meanwhile()
         logits = self._segmenter(small[None])[0][0]
         (hand, side, palm), stranger = logits[:3], logits[3:].sum(0)
-        depth_m = frame.depth_m
+        rgb, depth_m = shrink(small, GRID_SIZE), frame.depth_m
         if depth_m is not None:
             depth_m = cv2.resize(depth_m, GRID_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
-        cores = self._identities.step(frame.stamp_ns, hand, side, stranger, depth_m)
+        cores = self._identities.step(frame.stamp_ns, hand, side, stranger, rgb, depth_m)
         # Soft edges go to the nearest hand.
         labels = np.where(hand > 0, cores, cv2.dilate(cores, NEIGHBOURS))
         regions = labels == LABELS
         return Hands(
             probabilities=regions * (0.5 + 0.5 * np.tanh(hand / 2)),
-            palms=np.array([_palm(palm, region) for region in regions]),
-            grey=shrink(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), GRID_SIZE),
+            palms=np.array([_palm(palm, *pair) for pair in (regions, regions[::-1])]),
+            grey=cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY),
             logits=np.where(labels > 0, hand.clip(-EDGE_LOGIT, EDGE_LOGIT), np.float32(-EDGE_LOGIT)),
             anyones=(labels > 0) | ((hand > 0) & (stranger > 0)),
         )
 
 
-def _palm(logits: np.ndarray, region: np.ndarray) -> np.ndarray:
+def _palm(logits: np.ndarray, region: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The mean position, weighted by a softmax, around the region's best cell."""
     logits = np.where(region, logits, -np.inf)
     row, column = divmod(int(logits.argmax()), GRID_SIZE[0])
-    # A peak on the image's edge is the nearest that the picture comes to a palm outside it.
-    if not (region[row, column] and 0 < row < GRID_SIZE[1] - 1 and 0 < column < GRID_SIZE[0] - 1):
+    # A peak at the image's edge, or at the other hand's, is only the nearest place to a palm that is hidden.
+    inside = region[row, column] and 0 < row < GRID_SIZE[1] - 1 and 0 < column < GRID_SIZE[0] - 1
+    if not inside or other[row - 1 : row + 2, column - 1 : column + 2].any():
         return np.full(2, np.nan)
     top, left = max(row - PALM_RADIUS_CELLS, 0), max(column - PALM_RADIUS_CELLS, 0)
     around = logits[top : row + PALM_RADIUS_CELLS + 1, left : column + PALM_RADIUS_CELLS + 1]

@@ -10,7 +10,11 @@ from ego_forecast_ros.hands.grid import GRID_SIZE
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
 
 MIN_CELLS = 5
-MIN_PEAK_LOGIT = 2.0
+EDGE_PEAK_LOGIT, PEAK_LOGIT, UNLIKELY_PEAK_LOGIT = 1.0, 2.0, 6.5
+MIN_SKIN_WARMTH = 4  # red over blue, in grey levels
+ENTRY_LOGIT = 2.5
+USUAL_REACH_M = 0.8
+AT_EDGE = np.pad(np.zeros((GRID_SIZE[1] - 1, GRID_SIZE[0] - 2), bool), ((0, 1), (1, 1)), constant_values=True)
 MIN_SECOND_HAND_SHARE, MIN_SECOND_HAND_CELLS = 0.2, 40  # a smaller minority is a mislabelled part of one hand
 MAX_VOTE = 3.0  # the most that one frame counts for, in logits
 BELIEF_HALF_LIFE_S, MAX_BELIEF = 0.15, 10.0
@@ -25,9 +29,15 @@ class Identities:
         self._beliefs = np.zeros((2, GRID_SIZE[0] * GRID_SIZE[1]), np.float32)
 
     def step(
-        self, stamp_ns: int, hand: np.ndarray, side: np.ndarray, stranger: np.ndarray, depth_m: np.ndarray | None
+        self,
+        stamp_ns: int,
+        hand: np.ndarray,
+        side: np.ndarray,
+        stranger: np.ndarray,
+        rgb: np.ndarray,
+        depth_m: np.ndarray | None,
     ) -> np.ndarray:
-        """From logits on the grid, return labels: 1 and 2 for the wearer's left and right, 0 for all else."""
+        """From logits, colour and depth on the grid, label the wearer's left hand 1, right hand 2, and all else 0."""
         elapsed_s, self._stamp_ns = (stamp_ns - self._stamp_ns) / NS_PER_S, stamp_ns
         self._beliefs *= 0.5 ** (elapsed_s / BELIEF_HALF_LIFE_S) if elapsed_s > 0 else 0
         weight = min(elapsed_s * STEP_HZ, 1) if elapsed_s > 0 else 1
@@ -35,20 +45,32 @@ class Identities:
         labels = np.zeros(hand.shape, np.uint8)
         for blob in range(1, count):
             cells = np.flatnonzero(blobs == blob)
-            if len(cells) < MIN_CELLS or hand.take(cells).max() < MIN_PEAK_LOGIT or _out_of_reach(depth_m, cells):
+            if len(cells) < MIN_CELLS or hand.take(cells).max() < _wanted_logit(cells, rgb, depth_m):
                 continue
-            cells = cells[~_vote(stranger.take(cells), self._beliefs[1], cells, weight)]
+            cells = cells[~_vote(stranger.take(cells) + _from_afar(cells), self._beliefs[1], cells, weight)]
             if len(cells):
                 labels.put(cells, 1 + _vote(side.take(cells), self._beliefs[0], cells, weight))
         return labels
 
 
-def _out_of_reach(depth_m: np.ndarray | None, cells: np.ndarray) -> bool:
-    if depth_m is None:
-        return False
-    depths_m = depth_m.take(cells)
-    known_m = depths_m[(depths_m > 0) & (depths_m < math.inf)]
-    return bool(np.count_nonzero(known_m > MAX_REACH_M) > 0.7 * max(len(known_m), len(cells) / 2))
+def _wanted_logit(cells: np.ndarray, rgb: np.ndarray, depth_m: np.ndarray | None) -> float:
+    """The wearer's arms come in from the picture's edge and stay near, and most are bare: all else must look surer."""
+    if depth_m is not None:
+        depths_m = depth_m.take(cells)
+        known_m = np.sort(depths_m[(depths_m > 0) & (depths_m < math.inf)])
+        # Background shows past a mask's edge, and through a hand that is too near for the sensor.
+        if len(known_m) > len(cells) / 2 and (near_m := known_m[len(known_m) * 3 // 10]) > USUAL_REACH_M:
+            return math.inf if near_m > MAX_REACH_M else UNLIKELY_PEAK_LOGIT
+    if AT_EDGE.take(cells).any():
+        return EDGE_PEAK_LOGIT
+    red, _, blue = rgb.reshape(-1, 3)[cells].mean(0)
+    return PEAK_LOGIT if red - blue > MIN_SKIN_WARMTH else UNLIKELY_PEAK_LOGIT
+
+
+def _from_afar(cells: np.ndarray) -> float:
+    """The wearer's arms come from below, and those of someone opposite from above."""
+    top, lowest = cells[0] < GRID_SIZE[0], cells[-1] // GRID_SIZE[0] / (GRID_SIZE[1] - 1)
+    return ENTRY_LOGIT * (-1 if lowest == 1 else 1 if top else min(2.4 - 3 * lowest, 1))
 
 
 def _vote(logits: np.ndarray, beliefs: np.ndarray, cells: np.ndarray, weight: float) -> np.ndarray:

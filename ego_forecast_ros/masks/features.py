@@ -1,6 +1,7 @@
 """EgoGAN's inputs, for training and inference alike. All are on the segmenter's grid."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from ego_forecast_ros.windows import Window
 PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])
 FRAME_CHANNELS = 4  # left, right, then flow along x and y
 CARRIED_CHANNELS = 2 * len(MASK_HORIZON_STEPS)
-INPUT_CHANNELS = len(PAST_AGES_STEPS) * FRAME_CHANNELS + CARRIED_CHANNELS
+HABIT_S, HABIT_GAINS = 4.0, np.array([1, 1, 5, 5], np.float32)[:, None, None]
 MAX_FLOW_CELLS = 3.0
 MASK_THRESHOLD = 0.35  # where a probability is drawn or scored as a mask
 
@@ -39,22 +40,40 @@ class FrameEncoder:
         return features
 
 
+class Habit:
+    """A fading average of the frames' features: where the hands usually are, and the head's net turn."""
+
+    def __init__(self) -> None:
+        self._stamp_ns: int | None = None
+        self._mean, self._seconds = np.zeros((FRAME_CHANNELS, *GRID_SIZE[::-1]), np.float32), 0.0
+
+    def step(self, stamp_ns: int, features: np.ndarray) -> np.ndarray:
+        elapsed_s = (stamp_ns - (self._stamp_ns or 0)) / NS_PER_S
+        if not continues(self._stamp_ns, stamp_ns):
+            elapsed_s, self._seconds = 1 / STEP_HZ, 0
+        self._stamp_ns, self._seconds = stamp_ns, min(self._seconds + elapsed_s, HABIT_S)
+        self._mean += (features - self._mean) * np.float32(elapsed_s / self._seconds)
+        return self._mean * HABIT_GAINS
+
+
 class PastFeatures:
     def __init__(self) -> None:
-        self._encoder, self._window = FrameEncoder(), Window(PAST_AGES_STEPS, hold_oldest=True)
+        self._encoder, self._habit, self._window = FrameEncoder(), Habit(), Window(PAST_AGES_STEPS, hold_oldest=True)
 
     def step(self, stamp_ns: int, hands: Hands) -> np.ndarray:
-        """Return the features (5, 4, 48, 64) at each of PAST_AGES_STEPS."""
-        self._window.push(stamp_ns, self._encoder.step(stamp_ns, hands))
-        return self._window.sample()
+        """Return features (6, 4, 48, 64): the habit, and then those at each of PAST_AGES_STEPS."""
+        self._window.push(stamp_ns, features := self._encoder.step(stamp_ns, hands))
+        return np.concatenate([self._habit.step(stamp_ns, features)[None], self._window.sample()])
 
 
-def assemble(past: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
-    """Stack past features (5, 4, 48, 64), then each current mask carried along its palm's forecast (2, 30, 2)."""
-    inputs = np.empty((INPUT_CHANNELS, *GRID_SIZE[::-1]), np.float32)
-    inputs[:-CARRIED_CHANNELS] = past.reshape(-1, *GRID_SIZE[::-1])
-    inputs[-CARRIED_CHANNELS:] = carry(past[-1, :2], palm_offsets, horizons_s).reshape(-1, *GRID_SIZE[::-1])
-    return inputs
+def input_channels(habit: bool) -> int:
+    return (len(PAST_AGES_STEPS) + habit) * FRAME_CHANNELS + CARRIED_CHANNELS
+
+
+def assemble(past: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> np.ndarray:
+    """Stack what an EgoGAN reads of the past, then each current mask carried along its palm's forecast (2, 30, 2)."""
+    parts = past[0 if config.get("habit") else 1 :], carry(past[-1, :2], palm_offsets, config["horizons_s"])
+    return np.concatenate([part.reshape(-1, *GRID_SIZE[::-1]) for part in parts], dtype=np.float32)
 
 
 def carry(masks: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:

@@ -61,7 +61,7 @@ class MaskForecaster:
             masks = split_by_hand(either, inputs.hands.probabilities)
         else:
             past = self._past.step(inputs.stamp_ns, inputs.hands)
-            masks = self._egogan(assemble(past, inputs.palm_offsets, self._horizons_s)[None])[0][0]
+            masks = self._egogan(assemble(past, inputs.palm_offsets, self._egogan.weights.config)[None])[0][0]
         return at_horizons(masks, self._horizons_s, MASK_HORIZONS_S)
 
 

@@ -13,7 +13,7 @@ from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
 BIN_EDGES_STEPS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 31, 39, PAST_STEPS)
 GROUP_EDGES = (0, 4, 9, 13)
 KNOT_STEPS = (1, 3, 6, 10, 15, 21, FUTURE_STEPS)
-BLOCKS, DROPOUT = 3, 0.15
+BLOCKS, DROPOUT = 3, 0.1
 
 
 class Summary(nn.Module):

@@ -38,6 +38,12 @@ class HybridOdometry:
         self._previous: _View | None = None
         self._estimate = Estimate(BODY_T_OPTICAL, np.zeros((6, 6)))
 
+    def begin(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> None:
+        self._frame = rgb, depth_m, intrinsics
+
+    def finish(self, hands: np.ndarray) -> Estimate | None:
+        return self.step(*self._frame, hands)
+
     def step(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> Estimate | None:
         size, open3d = rgb.shape[1::-1], self._open3d
         on_hands = cv2.resize(cv2.dilate(hands.view(np.uint8), np.ones((3, 3), np.uint8)), size) > 0

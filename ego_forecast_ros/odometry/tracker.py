@@ -1,7 +1,8 @@
 """RGB-D odometry: follow a keyframe's corners with Lucas-Kanade, away from the hands."""
 
 import math
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -19,8 +20,8 @@ MAX_PATCH_DIFFERENCE = 40  # mean grey levels
 HAND_MARGIN = np.ones((3, 3), np.uint8)
 # A keyframe is replaced when too few of its corners survive, or when the view has changed enough to warp them.
 KEEP_SHARE, KEEP_TURN_RAD, KEEP_SHIFT_M = 0.6, 0.07, 0.05
-# Each replacement adds an error for good, so a still camera keeps its keyframe while arms pass over the corners.
-STILL_CHANGE, MIN_STILL_INLIERS = 0.2, 2 * MIN_INLIERS
+# Each replacement adds an error for good, so a still camera keeps its keyframes while arms pass over the corners.
+STILL_CHANGE, MIN_STILL_INLIERS, SPARE_KEYFRAMES = 0.2, 2 * MIN_INLIERS, 5
 UNSEEN_MOTION = np.diag([0.1**2] * 3 + [0.3**2] * 3)  # added to the covariance at each break
 
 
@@ -65,78 +66,78 @@ class Odometry:
 
     def __init__(self) -> None:
         self._keyframe: _Keyframe | None = None
+        self._spares: deque[_Keyframe] = deque(maxlen=SPARE_KEYFRAMES)
         self._world_T_camera = BODY_T_OPTICAL
         self._covariance = np.zeros((6, 6))  # of a small shift and turn of the world
         self._camera_T_key = self._camera_T_previous = np.eye(4)
 
     def step(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> Estimate | None:
-        """Return world_T_camera and the covariance of its position and orientation in the world, or None if lost.
+        """Return the camera in the world, or None if lost. `hands` is true on what to ignore, at any resolution."""
+        self.begin(rgb, depth_m, intrinsics, hands)
+        return self.finish(hands)
 
-        `hands` is true on the pixels to ignore, at any resolution.
-        """
+    def begin(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> None:
+        """Most of a step, which can run while the hands are being found: `hands` may be the last frame's."""
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
         scale = min((WORKING_PIXELS / grey.size) ** 0.5, 1)
         grey = shrink(grey, (round(grey.shape[1] * scale), round(grey.shape[0] * scale)))
-        view = _View(grey, depth_m, intrinsics, cv2.dilate(hands.view(np.uint8), HAND_MARGIN))
-        key = self._keyframe
+        self._view = _View(grey, depth_m, intrinsics, _with_margin(hands))
+        self._followed = self._track(self._view)
+        # A moving head needs a new keyframe every few frames.
+        self._corners = _find_corners(self._view) if not self._followed or self._outworn(self._followed[0]) else None
+
+    def finish(self, hands: np.ndarray) -> Estimate | None:
+        view, key, followed = replace(self._view, hands=_with_margin(hands)), self._keyframe, self._followed
         if key is None:
             return self._estimate() if self._take_keyframe(view) else None
-        fit = self._follow(key, view, self._camera_T_previous @ self._camera_T_key)
-        fit = fit or self._follow(key, view, self._camera_T_key)  # the head may have stopped dead
-        if fit is None:
+        if not followed or read_at(hands, view.pixels_in(hands, followed[1])).any():  # it leaned on a hand
+            followed = self._track(view)
+        if not followed:
             self._camera_T_previous, self._covariance = np.eye(4), key.covariance + self._in_world(UNSEEN_MOTION)
+            self._spares.clear()
             self._take_keyframe(view)
             return None
+        fit = followed[0]
         self._camera_T_previous = fit.camera_T_key @ invert(self._camera_T_key)
         self._camera_T_key = fit.camera_T_key
         self._world_T_camera = key.world_T_key @ invert(fit.camera_T_key)
         self._covariance = key.covariance + self._in_world(fit.covariance)
-        turn_rad = math.acos(min((fit.camera_T_key[:3, :3].trace() - 1) / 2, 1))
-        change = max(turn_rad / KEEP_TURN_RAD, math.hypot(*fit.camera_T_key[:3, 3]) / KEEP_SHIFT_M)
-        wanted = KEEP_SHARE * len(key.points_m) if change > STILL_CHANGE else MIN_STILL_INLIERS
-        if change > 1 or fit.inliers.sum() < wanted:
+        if _change(fit) > STILL_CHANGE:
+            self._spares.clear()
+        if self._outworn(fit) and not self._reuse_keyframe(view):
+            self._spares.append(key)
             self._take_keyframe(view)
         return self._estimate()
 
-    def _follow(self, key: _Keyframe, view: _View, guess_camera_T_key: np.ndarray) -> Fit | None:
-        if key.grey.shape != view.grey.shape:
+    def _outworn(self, fit: Fit) -> bool:
+        change, corners = _change(fit), len(self._keyframe.points_m) if self._keyframe else 0
+        wanted = KEEP_SHARE * corners if change > STILL_CHANGE else MIN_STILL_INLIERS
+        return bool(change > 1 or fit.inliers.sum() < wanted)
+
+    def _reuse_keyframe(self, view: _View) -> bool:
+        """Go back to an earlier keyframe of this same view, if the arms have uncovered its corners."""
+        for key in self._spares:
+            followed = _follow(key, view, invert(self._world_T_camera) @ key.world_T_key)
+            if followed and _change(followed[0]) < STILL_CHANGE and len(followed[1]) > 1.5 * MIN_STILL_INLIERS:
+                self._spares[self._spares.index(key)] = self._keyframe or key
+                self._keyframe, self._camera_T_key = key, followed[0].camera_T_key
+                return True
+        return False
+
+    def _track(self, view: _View) -> tuple[Fit, np.ndarray] | None:
+        """Return the fit, and the pixels that it rests on."""
+        if (key := self._keyframe) is None:
             return None
-        guesses_px = np.nan_to_num(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), nan=-1)
-        tried = np.flatnonzero(view.clear_of_hands(guesses_px))
-        if len(tried) < MIN_INLIERS:
-            return None
-        found_px, status, difference = cv2.calcOpticalFlowPyrLK(
-            key.grey,
-            view.grey,
-            key.corners_px[tried],
-            view.pixels_in(view.grey, guesses_px[tried]).astype(np.float32),
-            winSize=(LK_WINDOW_PX, LK_WINDOW_PX),
-            maxLevel=LK_LEVELS,
-            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        )
-        found_px = view.pixels_from(view.grey, found_px)
-        good = (status.ravel() == 1) & (difference.ravel() < MAX_PATCH_DIFFERENCE) & view.clear_of_hands(found_px)
-        return fit_pose(key.points_m[tried[good]], view.intrinsics.rays(found_px[good]), view.depths_at(found_px[good]))
+        followed = _follow(key, view, self._camera_T_previous @ self._camera_T_key)
+        return followed or _follow(key, view, self._camera_T_key)  # the head may have stopped dead
 
     def _take_keyframe(self, view: _View) -> bool:
         """Make this view the keyframe, if it has enough corners with depth."""
-        half = cv2.resize(view.grey, None, fx=0.5, fy=0.5)
-        rows, columns = len(half) // CELL_PX, half.shape[1] // CELL_PX
-        strength = cv2.cornerMinEigenVal(half, 3)[: rows * CELL_PX, : columns * CELL_PX]
-        strength[:2] = strength[-2:] = strength[:, :2] = strength[:, -2:] = 0
-        cells = strength.reshape(rows, CELL_PX, columns, CELL_PX).swapaxes(1, 2).reshape(-1, CELL_PX**2)
-        cell = np.flatnonzero(cells.max(1) > MIN_CORNER_STRENGTH)
-        best = cells[cell].argmax(1)
-        corners = CELL_PX * np.array(divmod(cell, columns)) + divmod(best, CELL_PX)
-        pixels = view.pixels_from(half, corners[::-1].T)
-        depths_m = view.depths_at(pixels)
-        usable = ~np.isnan(depths_m) & view.clear_of_hands(pixels)
-        if usable.sum() < 1.5 * MIN_INLIERS:
+        pixels, points_m = self._corners or _find_corners(view)
+        if (usable := view.clear_of_hands(pixels)).sum() < 1.5 * MIN_INLIERS:
             return False
         corners_px = view.pixels_in(view.grey, pixels[usable]).astype(np.float32)
-        points_m = view.intrinsics.rays(pixels[usable]) * depths_m[usable, None]
-        self._keyframe = _Keyframe(view.grey, corners_px, points_m, self._world_T_camera, self._covariance)
+        self._keyframe = _Keyframe(view.grey, corners_px, points_m[usable], self._world_T_camera, self._covariance)
         self._camera_T_key = np.eye(4)
         return True
 
@@ -146,6 +147,55 @@ class Odometry:
 
     def _estimate(self) -> Estimate:
         return Estimate(self._world_T_camera.copy(), move_covariance(self._covariance, self._world_T_camera[:3, 3]))
+
+
+def _follow(key: _Keyframe, view: _View, guess_camera_T_key: np.ndarray) -> tuple[Fit, np.ndarray] | None:
+    if key.grey.shape != view.grey.shape:
+        return None
+    guesses_px = np.nan_to_num(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), nan=-1)
+    tried = np.flatnonzero(view.clear_of_hands(guesses_px))
+    if len(tried) < MIN_INLIERS:
+        return None
+    found_px, status, difference = cv2.calcOpticalFlowPyrLK(
+        key.grey,
+        view.grey,
+        key.corners_px[tried],
+        view.pixels_in(view.grey, guesses_px[tried]).astype(np.float32),
+        winSize=(LK_WINDOW_PX, LK_WINDOW_PX),
+        maxLevel=LK_LEVELS,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    found_px = view.pixels_from(view.grey, found_px)
+    good = (status.ravel() == 1) & (difference.ravel() < MAX_PATCH_DIFFERENCE) & view.clear_of_hands(found_px)
+    fit = fit_pose(key.points_m[tried[good]], view.intrinsics.rays(found_px[good]), view.depths_at(found_px[good]))
+    return fit and (fit, found_px[good][fit.inliers])
+
+
+def _change(fit: Fit) -> float:
+    """How far the camera is from the keyframe, as a share of what warps its corners."""
+    turn_rad = math.acos(min((fit.camera_T_key[:3, :3].trace() - 1) / 2, 1))
+    return max(turn_rad / KEEP_TURN_RAD, math.hypot(*fit.camera_T_key[:3, 3]) / KEEP_SHIFT_M)
+
+
+def _find_corners(view: _View) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pixels and points of the best corner in each cell, where it has depth."""
+    half = cv2.resize(view.grey, None, fx=0.5, fy=0.5)
+    rows, columns = len(half) // CELL_PX, half.shape[1] // CELL_PX
+    strength = cv2.cornerMinEigenVal(half, 3)[: rows * CELL_PX, : columns * CELL_PX]
+    strength[:2] = strength[-2:] = strength[:, :2] = strength[:, -2:] = 0
+    cells = strength.reshape(rows, CELL_PX, columns, CELL_PX).swapaxes(1, 2).reshape(-1, CELL_PX**2)
+    cell = np.flatnonzero(cells.max(1) > MIN_CORNER_STRENGTH)
+    best = cells[cell].argmax(1)
+    corners = CELL_PX * np.array(divmod(cell, columns)) + divmod(best, CELL_PX)
+    pixels = view.pixels_from(half, corners[::-1].T)
+    depths_m = view.depths_at(pixels)
+    known = ~np.isnan(depths_m)
+    return pixels[known], view.intrinsics.rays(pixels[known]) * depths_m[known, None]
+
+
+def _with_margin(hands: np.ndarray) -> np.ndarray:
+    return cv2.dilate(hands.view(np.uint8), HAND_MARGIN)
 
 
 def _size(image: np.ndarray) -> tuple[int, int]:

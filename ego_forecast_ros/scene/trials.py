@@ -6,14 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.poses import look_at, rotation_from_vector
+from ego_forecast_ros.geometry.poses import look_at, pose_from, rotation_from_vector
+from ego_forecast_ros.robot.marker import Marker, marker_cells
 from ego_forecast_ros.scene.arms import Wearer, both_arms
-from ego_forecast_ros.scene.canvas import Limb
+from ego_forecast_ros.scene.canvas import Limb, Panel
 from ego_forecast_ros.scene.motion import SEATED_HEAD_M, SEATED_TABLE_TOP_M, Posture
 from ego_forecast_ros.scene.recorded import UP
 from ego_forecast_ros.scene.scene import Scene, Truth
 
 REST_M = SEATED_TABLE_TOP_M + np.array([[-0.14, 0.07, 0.16], [0.14, 0.07, 0.16]])
+# Flat on the table, between the hands, with the top of the page away from the wearer.
+MARKER = Marker(
+    "robot",
+    pose_from(rotation_from_vector(np.array([-np.pi / 2, 0, 0])), SEATED_TABLE_TOP_M + (0, 0.002, 0.19)),
+    size_m=0.12,
+)
 RESTING = Posture(look_at(SEATED_HEAD_M, REST_M.mean(0) - (0, 0, 0.08), UP), REST_M, np.full(2, 0.2), np.full(2, 0.3))
 
 
@@ -58,4 +65,14 @@ def across_the_table(
 
 def dressed(scene: Scene, **changes: object) -> Scene:
     scene.wearer = replace(scene.wearer, **changes)  # type: ignore[arg-type]
+    return scene
+
+
+def with_marker(scene: Scene, marker: Marker) -> Scene:
+    """Put the marker's sheet in the room. The scene's world is the robot's frame."""
+    cells = np.pad(marker_cells(marker.dictionary, marker.id), 1, constant_values=255)
+    side_m = marker.size_m * len(cells) / (len(cells) - 2)
+    (right, up, _, centre_m), texture = marker.robot_T_marker[:3].T, (cells * 0.8 + 20).astype(np.uint8)
+    texture = texture.repeat(48, 0).repeat(48, 1)[..., None].repeat(3, 2)
+    scene.room.panels.insert(0, Panel(centre_m + side_m * (up - right) / 2, side_m * right, -side_m * up, texture))
     return scene

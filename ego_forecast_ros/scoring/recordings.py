@@ -1,6 +1,7 @@
 """Score one recording: a camera's, the forecaster's own outputs, or the built-in scene."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -23,6 +24,7 @@ from ego_forecast_ros.sources.storage import is_bag
 
 KIND, FORMAT_VERSION = "ego_forecast report", 1
 SCENE_TRUTH = "the rendered scene's ground truth"
+log = logging.getLogger(__name__)
 
 
 def score_recording(job: Job, sources: TruthSources, outputs: str | None = None) -> dict[str, Any]:
@@ -39,6 +41,7 @@ def score_recording(job: Job, sources: TruthSources, outputs: str | None = None)
             frames, forecaster = job.open(), job.forecaster()
             moments = (moment_of(frame, forecaster.step(frame)) for frame in read_ahead(frames))
             report, models = frames.report, str(forecaster)
+        log.info("%s: %s", job.recording, models)
         captured = Captured(sources, job.recording) if sources.truth_head and not scene else None
         try:
             for moment in job.watch(moments):
@@ -84,9 +87,9 @@ def _recorded(job: Job, outputs: str | None, report: Report, stack: ExitStack) -
     if outputs is None and not is_bag(job.recording):
         return None
     quiet = Report(report.name, quiet=True)
-    log = stack.enter_context(open_log(job.recording, quiet))
-    prefixes = output_prefixes(log)
-    if outputs is None and (has_camera(log) or not prefixes):
+    bag = stack.enter_context(open_log(job.recording, quiet))
+    prefixes = output_prefixes(bag)
+    if outputs is None and (has_camera(bag) or not prefixes):
         return None
     chosen = [prefix for prefix in prefixes if not outputs or prefix.strip("/") == outputs.strip("/")]
     if len(chosen) != 1:
@@ -96,7 +99,7 @@ def _recorded(job: Job, outputs: str | None, report: Report, stack: ExitStack) -
         )
     for note in quiet.notes:
         report.note(note, quiet.partial)
-    return within(((m.stamp_ns, m) for m in recorded_moments(log, chosen[0])), job.start_s, job.duration_s)
+    return within(((m.stamp_ns, m) for m in recorded_moments(bag, chosen[0])), job.start_s, job.duration_s)
 
 
 def read_report(path: Path) -> list[dict[str, Any]]:

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from ruamel.yaml import YAML, YAMLError
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.sources.report import Report
-from ego_forecast_ros.sources.salvage import Record, is_ros1, read_records
+from ego_forecast_ros.sources.salvage import Record, is_ros1, read_records, torn_bytes, zstd
 from ego_forecast_ros.sources.storage import storage_files
 from ego_forecast_ros.timing import NS_PER_S
+
+ZSTD_START = b"\x28\xb5\x2f\xfd"
 
 
 class Logged(NamedTuple):
@@ -22,15 +25,32 @@ class Logged(NamedTuple):
     message: Any
 
 
+@cache
+def _types(ros1: bool) -> Any:
+    """Only standard messages are read, so a bag's own definitions, absent or odd, do not matter."""
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
+    if ros1:
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
+    return store
+
+
+def _decode(data: bytes, kind: str, ros1: bool) -> Any:
+    if ros1:
+        return _types(True).deserialize_ros1(data, kind)
+    # Only metadata.yaml says that each message is compressed, and a bare file has none.
+    return _types(False).deserialize_cdr(zstd.decompress(data) if data[:4] == ZSTD_START else data, kind)
+
+
 class IndexedLog:
-    def __init__(self, reader: AnyReader) -> None:
-        self._reader = reader
-        self.kinds = {connection.topic: connection.msgtype for connection in reader.connections if connection.msgcount}
+    def __init__(self, readers: list[Any], ros1: bool) -> None:
+        self._readers, self._ros1 = readers, ros1
+        self.kinds = {c.topic: c.msgtype for reader in readers for c in reader.connections if c.msgcount}
 
     def messages(self, *topics: str) -> Iterator[Logged]:
-        if connections := [connection for connection in self._reader.connections if connection.topic in topics]:
-            for connection, logged_ns, data in self._reader.messages(connections):
-                yield Logged(connection.topic, logged_ns, self._reader.deserialize(data, connection.msgtype))
+        for reader in self._readers:
+            if connections := [connection for connection in reader.connections if connection.topic in topics]:
+                for connection, logged_ns, data in reader.messages(connections):
+                    yield Logged(connection.topic, logged_ns, _decode(data, connection.msgtype, self._ros1))
 
     def first(self, topic: str) -> Any:
         return next(self.messages(topic)).message
@@ -41,7 +61,6 @@ class SalvagedLog:
 
     def __init__(self, files: list[Path], report: Report) -> None:
         self._ros1 = is_ros1(files[0])
-        self._store = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_JAZZY)
         self._intact = dict.fromkeys(files, 0)
         self._firsts: dict[str, Record] = {}
         for file in files:
@@ -64,13 +83,10 @@ class SalvagedLog:
         for file, count in self._intact.items():
             for _, record in zip(range(count), read_records(file), strict=False):
                 if record.topic in topics:
-                    yield Logged(record.topic, record.logged_ns, self._decode(record))
+                    yield Logged(record.topic, record.logged_ns, _decode(record.data, record.kind, self._ros1))
 
     def first(self, topic: str) -> Any:
-        return self._decode(self._firsts[topic])
-
-    def _decode(self, record: Record) -> Any:
-        return (self._store.deserialize_ros1 if self._ros1 else self._store.deserialize_cdr)(record.data, record.kind)
+        return _decode(self._firsts[topic].data, self.kinds[topic], self._ros1)
 
 
 Log = IndexedLog | SalvagedLog
@@ -89,12 +105,15 @@ def open_log(path: Path, report: Report) -> Iterator[Log]:
 
 def _open(path: Path, report: Report, stack: ExitStack) -> Log:
     files, listed = storage_files(path), (path / "metadata.yaml").exists()
-    # rosbags ignores sqlite's write-ahead log, and puts the path into a URI unescaped.
-    unfit = any(f.suffix == ".db3" and (Path(f"{f}-wal").exists() or {*str(f)} & {*"?#%"}) for f in files)
+    # rosbags ignores sqlite's write-ahead log and torn pages, and puts the path into a URI unescaped.
+    unfit = any(
+        f.suffix == ".db3" and (Path(f"{f}-wal").exists() or torn_bytes(f) or {*str(f)} & {*"?#%"}) for f in files
+    )
     if not unfit:
         with suppress(Exception):  # whatever stopped it, reading front to back either works or names the damage
-            parts = [path] if listed or not (files and is_ros1(files[0])) else files
-            return IndexedLog(stack.enter_context(AnyReader(parts, default_typestore=get_typestore(Stores.ROS2_JAZZY))))
+            ros1 = bool(files) and is_ros1(files[0])
+            readers = map(rosbag1.Reader, files) if ros1 else [rosbag2.Reader(path)]
+            return IndexedLog([stack.enter_context(reader) for reader in readers], ros1)
     if not files:
         raise EgoForecastError(f"{path} holds no .mcap or .db3 file")
     log = SalvagedLog(files, report)

@@ -1,6 +1,7 @@
 """Read a bag's files front to back, without the metadata and indexes that a power failure leaves unwritten."""
 
 import bz2
+import os
 import shutil
 import sqlite3
 import struct
@@ -21,7 +22,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-ZSTD_START, ROS1_START = b"\x28\xb5\x2f\xfd", b"#ROSBAG V2.0\n"
+ROS1_START = b"#ROSBAG V2.0\n"
 MAX_RECORD_BYTES = 1 << 29
 
 
@@ -36,12 +37,18 @@ def is_ros1(path: Path) -> bool:
     return path.name.removesuffix(".active").endswith(".bag")
 
 
+def torn_bytes(database: Path) -> int:
+    """How much of a last, incomplete page there is. sqlite would read the rest of it as zeros."""
+    with database.open("rb") as file:
+        page_bytes = int.from_bytes(file.read(18)[16:], "big")
+    return database.stat().st_size % (page_bytes if page_bytes > 1 else 1 << 16)
+
+
 def read_records(path: Path) -> Iterator[Record]:
     """Yield what is intact, and then raise if the file does not end as it should."""
     with zstd.open(path) if path.suffix == ".zstd" else path.open("rb") as file:
         mcap = path.name.removesuffix(".zstd").endswith(".mcap")
-        for record in _ros1(file) if is_ros1(path) else _mcap(file) if mcap else _sqlite(path, file):
-            yield record._replace(data=zstd.decompress(record.data)) if record.data[:4] == ZSTD_START else record
+        yield from _ros1(file) if is_ros1(path) else _mcap(file) if mcap else _sqlite(path, file)
 
 
 def _mcap(file: BufferedIOBase) -> Iterator[Record]:
@@ -61,10 +68,11 @@ def _sqlite(path: Path, file: BufferedIOBase) -> Iterator[Record]:
             f"{path.resolve().as_uri()}?immutable=1",
             [Path(f"{path}-{kind}") for kind in ("wal", "journal")],
         )
-        if path.suffix == ".zstd" or any(log.exists() for log in logs):  # replaying a log writes, so do it on a copy
+        if path.suffix == ".zstd" or torn_bytes(path) or any(log.exists() for log in logs):  # mend a copy
             copy = Path(stack.enter_context(TemporaryDirectory()), "bag")
             with copy.open("wb") as target:
                 shutil.copyfileobj(file, target)
+            os.truncate(copy, copy.stat().st_size - torn_bytes(copy))
             for log in filter(Path.exists, logs):
                 shutil.copyfile(log, f"{copy}-{log.name.rpartition('-')[2]}")
             address = copy.as_uri()

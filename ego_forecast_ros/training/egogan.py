@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ego_forecast_ros.datasets.find import Corpus
 from ego_forecast_ros.datasets.labelled import Labelled
-from ego_forecast_ros.masks.features import CARRIED_CHANNELS, FRAME_CHANNELS, MASK_THRESHOLD, PAST_AGES_STEPS
+from ego_forecast_ros.masks.features import CARRIED_CHANNELS, FRAME_CHANNELS, MASK_THRESHOLD
 from ego_forecast_ros.masks.head_motion import MOTION_CHANNELS
 from ego_forecast_ros.networks.egogan import Discriminator, EgoGan
 from ego_forecast_ros.process import progress
@@ -21,7 +21,7 @@ from ego_forecast_ros.training.loop import Figures, fit, warm_cosine
 from ego_forecast_ros.training.mask_data import Moment, Moments, cut_moments, given_moment, to_sample
 from ego_forecast_ros.training.run import Run
 
-CONFIG = {"widths": [16, 32, 48, 64]}
+CONFIG = {"widths": [16, 32, 48, 64], "habit": True}
 STEPS, BATCH_SIZE = 3_500, 32  # longer runs learn the few scenes by heart
 DISCRIMINATOR_WIDTH = 32
 MASK_WEIGHT, MAX_NORM = 20, 2.0
@@ -41,7 +41,7 @@ def train_egogan(run: Run) -> None:
     }
 
     def stack(moments: list[Moment], rng: np.random.Generator | None) -> MaskBatch:
-        samples = [to_sample(moment, config["horizons_s"], rng) for moment in moments]
+        samples = [to_sample(moment, config, rng) for moment in moments]
         inputs, masks, motion = (run.tensor(np.stack(part)) for part in zip(*samples, strict=True))
         return MaskBatch(inputs.contiguous(memory_format=torch.channels_last), masks, masks, motion)
 
@@ -55,7 +55,7 @@ def train_egogan(run: Run) -> None:
 
     def validate() -> Figures:
         (masks, motion), truth = network(validation.inputs), validation.masks.unflatten(1, (-1, 2)).sum(2) > 0.5
-        now = (len(PAST_AGES_STEPS) - 1) * FRAME_CHANNELS
+        now = -CARRIED_CHANNELS - FRAME_CHANNELS
         still = _f1(validation.inputs[:, None, now : now + 2].sum(2) > 0.5, truth)
         margins = zip(config["horizons_s"], (_f1(masks.sum(2) >= MASK_THRESHOLD, truth) - still).tolist(), strict=True)
         error = float((motion - validation.motion).abs().mean() / validation.motion.abs().mean().clamp(min=1e-6))

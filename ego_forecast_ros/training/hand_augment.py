@@ -13,10 +13,16 @@ SWAP_SIDES = np.array([0, 2, 1, *range(3, 256)], np.uint8)
 COLUMNS, ROWS = np.arange(SIZE[0], dtype=np.float32), np.arange(SIZE[1], dtype=np.float32)[:, None]
 
 
-def augment(wearer: Example, stranger: Example, backgrounds: list[np.ndarray], rng: np.random.Generator) -> Example:
-    """Vary `wearer`. Now and then the hands of `stranger` reach in from the far side."""
+def augment(
+    wearer: Example, stranger: Example, backgrounds: list[np.ndarray], rng: np.random.Generator, gentle: bool = False
+) -> Example:
+    """Vary `wearer`. Now and then the hands of `stranger` reach in from the far side.
+
+    `gentle` keeps the hands about where they were, which is a cue to their side, and the light mild.
+    """
     kind = rng.random()
-    rgb, labels, palms_px, _ = example = _reframe(wearer, rng, rng.normal(0, 35 if rng.random() < 0.15 else 14))
+    turn_deg = rng.normal(0, 8 if gentle else 35 if rng.random() < 0.15 else 14)
+    rgb, labels, palms_px, _ = example = _reframe(wearer, rng, turn_deg, gentle=gentle)
     back = backdrop(backgrounds, rng) if kind < 0.6 else rgb
     if kind < 0.08:
         labels[:] = 0
@@ -34,10 +40,12 @@ def augment(wearer: Example, stranger: Example, backgrounds: list[np.ndarray], r
         cover = blob(rng, palms_px[hand] + rng.normal((0, -10), 14) if held else rng.random(2) * SIZE, 45)
         back = blend(crop(backgrounds, rng), back, cover)
         labels[cover > 127] = 0
-    return Example(_degrade(back, rng), labels, palms_px)
+    return Example(degrade(back, rng, gentle), labels, palms_px)
 
 
-def _reframe(example: Example, rng: np.random.Generator, turn_deg: float, far: bool = False) -> Example:
+def _reframe(
+    example: Example, rng: np.random.Generator, turn_deg: float, far: bool = False, gentle: bool = False
+) -> Example:
     rgb, labels, palms_px, wrists_px = example
     source = np.array(labels.shape[::-1])
     largest_zoom = np.clip(np.sqrt((0.08 if far else 0.22) / (np.count_nonzero(labels) / labels.size + 0.01)), 1.2, 3)
@@ -48,8 +56,10 @@ def _reframe(example: Example, rng: np.random.Generator, turn_deg: float, far: b
     if not len(subjects):
         subjects = np.vstack([8 * np.argwhere(labels[::8, ::8].T), source / 2])
     centre = rng.choice(subjects) + rng.normal((0, 0.05), 0.4) * half
+    if gentle:
+        centre[0] = source[0] * rng.normal(0.5, 0.04)
     centre = np.clip(centre, np.minimum(half, source / 2), np.maximum(source - half, source / 2))
-    if rng.random() < 0.25:  # hands far up the picture, or half out of it
+    if not gentle and rng.random() < 0.25:  # hands far up the picture, or half out of it
         centre += rng.uniform(-0.6, 0.6, 2) * half
     flip = rng.random() < 0.5
     linear = cv2.getRotationMatrix2D((0, 0), turn_deg, 1)[:, :2] * (scale * (-1 if flip else 1, 1))
@@ -114,8 +124,8 @@ def _cloth(backgrounds: list[np.ndarray], rng: np.random.Generator) -> np.ndarra
     return mottle(cv2.transform(crop(backgrounds, rng), dye), rng, folds, rng.uniform(0.08, 0.3))
 
 
-def _degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    harsh = rng.random() < 0.22
+def degrade(rgb: np.ndarray, rng: np.random.Generator, gentle: bool = False) -> np.ndarray:
+    harsh = not gentle and rng.random() < 0.22
     balance = np.exp(rng.normal(0, 0.2 if rng.random() < 0.2 else 0.07, 3) + rng.normal(0, 0.45 if harsh else 0.2))
     rgb = cv2.transform(rgb, np.diag(balance) @ saturation(rng.uniform(0.25 if harsh else 0.55, 1.3)))
     if rng.random() < 0.6:

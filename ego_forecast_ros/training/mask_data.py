@@ -1,7 +1,7 @@
 """Moments for `realtime` EgoGAN to learn from: cut from any clip, or given by a dataset."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ import torch
 from ego_forecast_ros.datasets.base import MaskClip
 from ego_forecast_ros.datasets.replay import replay
 from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.masks.features import PAST_AGES_STEPS, assemble
+from ego_forecast_ros.masks.features import PAST_AGES_STEPS, Habit, assemble
 from ego_forecast_ros.masks.head_motion import (
     MOTION_SIZE,
     background_flow,
@@ -19,7 +19,7 @@ from ego_forecast_ros.masks.head_motion import (
 )
 from ego_forecast_ros.masks.paper_inputs import split_by_hand
 from ego_forecast_ros.runtimes.select import Network
-from ego_forecast_ros.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ
+from ego_forecast_ros.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, STEP_NS
 from ego_forecast_ros.training.clip_data import Clip
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster
 
@@ -27,7 +27,7 @@ MAX_ZOOM = 2.2
 
 
 class Moment(NamedTuple):
-    past: np.ndarray  # (5, 4, 48, 64) float16
+    past: np.ndarray  # (6, 4, 48, 64) float16
     palm_offsets: np.ndarray  # (2, 30, 2), as forecast live
     masks: np.ndarray  # (3, 2, 48, 64) float16, in the future
     flow: np.ndarray  # (30, 2, 3, 4), of the future background
@@ -45,9 +45,12 @@ def cut_moments(clip: Clip, usst_image: Network) -> Moments:
     offsets = [forecaster.step(n * NS_PER_S // STEP_HZ, palms) for n, palms in enumerate(clip.palms)]
     features = clip.features.astype(np.float32)
     flow = background_flow(features[:, 2:], features[:, :2].sum(1, keepdims=True), MOTION_SIZE)
+    habit = Habit()
+    habits = [habit.step(n * STEP_NS, each).astype(np.float16) for n, each in enumerate(features[:-FUTURE_STEPS])]
 
     def at(now: int) -> Moment:
         past, future = clip.features[np.maximum(now - PAST_AGES_STEPS, 0)], np.add(now, MASK_HORIZON_STEPS)
+        past = np.concatenate([habits[now][None], past])
         return Moment(past, offsets[now], clip.features[future, :2], flow[now + 1 : now + 1 + FUTURE_STEPS])
 
     return Moments(at, len(offsets) - FUTURE_STEPS)
@@ -61,7 +64,7 @@ def given_moment(clip: MaskClip, segmenter: Network, usst_image: Network) -> Mom
     return Moments(lambda _: moment, 1)
 
 
-def to_sample(moment: Moment, horizons_s: Sequence[float], rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
+def to_sample(moment: Moment, config: dict[str, Any], rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
     """Return inputs, future masks and future head motion; with `rng`, mirrored and cropped at random."""
     past, masks = (torch.from_numpy(maps).float().numpy() for maps in (moment.past, moment.masks))  # NumPy is slower
     offsets, motion = moment.palm_offsets, moment.flow
@@ -75,7 +78,7 @@ def to_sample(moment: Moment, horizons_s: Sequence[float], rng: np.random.Genera
         past, masks, motion = (_crop(maps, corner, zoom) for maps in (past, masks, motion))
         past[:, 2:] *= zoom[:, None, None]
         offsets, motion = offsets * zoom, motion * zoom[:, None, None]
-    return assemble(past, offsets, horizons_s), masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1), realtime_motion(motion)
+    return assemble(past, offsets, config), masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1), realtime_motion(motion)
 
 
 def _crop(maps: np.ndarray, corner: np.ndarray, zoom: np.ndarray) -> np.ndarray:

@@ -19,13 +19,11 @@ from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, PAST_STEPS, e
 STEPS = np.arange(1 - PAST_STEPS, FUTURE_STEPS + 1)
 SHORTEST_TRACK = MIN_PAST_STEPS + FUTURE_STEPS
 MAX_PACE, SLOWEST_PACE = 1.3, 0.5
-SYNTHETIC_PEOPLE_PER_RECORDING = 0.15
-SYNTHETIC_SHARE = 0.15
+SYNTHETIC_PEOPLE_PER_RECORDING = 0.08
+SYNTHETIC_SHARE = 0.13
 MARGIN = int(PAST_STEPS * MAX_PACE) + 2
 WANDER = np.maximum(1 - abs(np.linspace(0, 6, PAST_STEPS)[:, None] - np.arange(7)), 0).astype(np.float32)
 HALF_VIEW = np.array([1.0, 0.75], np.float32)  # tangents of half the field of view
-
-Takes = list[tuple[str, np.ndarray]]  # each recording's subject and rows
 
 
 class Batch(NamedTuple):
@@ -58,9 +56,8 @@ class Tracks:
 class MotionSource:
     """One study's recordings, and which of their frames make a sample."""
 
-    def __init__(self, recordings: list[np.ndarray], people: int = 1) -> None:
-        """`people` is 0 for synthetic motion."""
-        self.people = people
+    def __init__(self, recordings: list[np.ndarray], synthetic: bool = False) -> None:
+        self.synthetic = synthetic
         self.tracks = Tracks(recordings, 3)
         local_m = untransform_each(self.tracks.rows[:, 6:].reshape(-1, 1, 3, 4), self.tracks.palms)
         self.anywhere = np.argwhere(self.tracks.usable)
@@ -72,38 +69,31 @@ def load_sources(dataset: Dataset, rng: np.random.Generator) -> list[dict[str, M
     if isinstance(dataset, Corpus):
         splits = _read_corpus(dataset.root / "motion/train", rng)
     else:
-        splits = [
-            {"tracks": [("", _rows(t.palms_m, t.world_T_camera)) for t in dataset.tracks(s)]} for s in ("train", "val")
-        ]
-    sources = [{name: s for name, takes in split.items() if len((s := _source(takes)).in_view)} for split in splits]
+        splits = [{"tracks": [_rows(t.palms_m, t.world_T_camera) for t in dataset.tracks(s)]} for s in ("train", "val")]
+    sources = [{name: s for name, rows in split.items() if len((s := MotionSource(rows)).in_view)} for split in splits]
     if not all(sources):
         raise EgoForecastError(
             f"{dataset} needs 3D tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
         )
     if isinstance(dataset, Corpus):
         people = math.ceil(SYNTHETIC_PEOPLE_PER_RECORDING * sum(map(len, splits[0].values())))
-        sources[0]["synthetic"] = MotionSource([_rows(*synthetic_work(rng)) for _ in range(people)], people=0)
+        sources[0]["synthetic"] = MotionSource([_rows(*synthetic_work(rng)) for _ in range(people)], synthetic=True)
     return sources
-
-
-def _source(takes: Takes) -> MotionSource:
-    return MotionSource([rows for _, rows in takes], len({subject for subject, _ in takes}))
 
 
 def _rows(palms_m: np.ndarray, world_T_head: np.ndarray) -> np.ndarray:
     return np.hstack([palms_m.reshape(-1, 6), world_T_head[:, :3].reshape(-1, 12)])
 
 
-def _read_corpus(folder: Path, rng: np.random.Generator) -> list[dict[str, Takes]]:
+def _read_corpus(folder: Path, rng: np.random.Generator) -> list[dict[str, list[np.ndarray]]]:
     """Read FOLDER/SOURCE/SUBJECT_*.npz, split by subject."""
-    splits: list[dict[str, Takes]] = [defaultdict(list), defaultdict(list)]
+    splits: list[dict[str, list[np.ndarray]]] = [defaultdict(list), defaultdict(list)]
     for path in sorted(folder.glob("*/*.npz")):
         palms_m, world_T_head = read_motion(path)
         if world_T_head is None:
             yaw_rad = rng.normal(0, 0.25) if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi)
             world_T_head = still_head(palms_m, rng.uniform(0.45, 0.75), rng.uniform(0.55, 1.0), yaw_rad)
-        subject = path.name.split("_")[0]
-        splits[is_held_out(subject)][path.parent.name].append((subject, _rows(palms_m, world_T_head)))
+        splits[is_held_out(path.name.split("_")[0])][path.parent.name].append(_rows(palms_m, world_T_head))
     return splits
 
 
@@ -112,11 +102,10 @@ def draw(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return poses (B, T, 3, 4), palms (B, T, 2, 3), which palms the camera sees, and each sample's hand.
 
-    Recorded sources are weighted by their size and their number of people.
-    Some varied samples see all round, as a headset does.
+    Recorded sources are weighted by the root of their size. Some varied samples see all round, as a headset does.
     """
-    weights = np.sqrt([len(source.in_view) * math.sqrt(source.people) for source in sources])
-    weights += [(not source.people) * weights.sum() * SYNTHETIC_SHARE / (1 - SYNTHETIC_SHARE) for source in sources]
+    weights = np.sqrt([len(source.in_view) * (not source.synthetic) for source in sources])
+    weights += [source.synthetic * weights.sum() * SYNTHETIC_SHARE / (1 - SYNTHETIC_SHARE) for source in sources]
     windows, hands, all_round = [], [], []
     for source, share in zip(sources, rng.multinomial(count, weights / weights.sum()), strict=True):
         free = share // 6 if vary else 0

@@ -1,6 +1,8 @@
 """Train the hand segmenter from an ImageNet trunk."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from heapq import nlargest
 
 import numpy as np
 import torch
@@ -14,8 +16,8 @@ from ego_forecast_ros.networks.blocks import double
 from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
 from ego_forecast_ros.process import progress
 from ego_forecast_ros.training.export import export
-from ego_forecast_ros.training.hand_augment import augment
-from ego_forecast_ros.training.hand_backgrounds import make_backgrounds, read_photos
+from ego_forecast_ros.training.hand_augment import augment, degrade
+from ego_forecast_ros.training.hand_backgrounds import crop, make_backgrounds, read_photos
 from ego_forecast_ros.training.hand_data import (
     STRANGER,
     TAUGHT_FOLDER,
@@ -38,6 +40,8 @@ PRETRAINED_STAGES = (1, 2, 3, 4, 2, 1)  # our blocks in each of its stages
 FROZEN_BLOCKS = 4
 STEPS, BATCH_SIZE = 24_000, 16
 RENDERED_SHARE = 0.18
+# Fine-tuning is partly gentler, and dwells on the backgrounds that fool the starting weights most.
+GENTLE_SHARE, MINED_PER_STEP, FOOLING_SHARE, FOOLING_REPEATS = 0.5, 2, 0.04, 2
 MAX_ROOMS = 400
 PALM_SPREAD_CELLS = 0.9
 
@@ -64,6 +68,8 @@ def train_segmenter(run: Run) -> None:
     if not run.start:
         load_pretrained_trunk(network)
     network.to(memory_format=torch.channels_last)
+    if run.start:
+        backgrounds += FOOLING_REPEATS * _fooling(run, network, backgrounds, MINED_PER_STEP * steps, rng)
     # Early and depthwise filters stay as ImageNet made them: they cost the most to train, and transfer well.
     for frozen in (network.stem, network.blocks[:FROZEN_BLOCKS]):
         frozen.requires_grad_(False)
@@ -79,7 +85,10 @@ def train_segmenter(run: Run) -> None:
         rng = run.rng(step)
         chosen = rng.choice(len(pools), (run.batch_size(BATCH_SIZE), 2), p=shares)
         pairs = [[pools[n][rng.integers(len(pools[n]))] for n in pair] for pair in chosen]
-        batch = [augment(wearer, stranger, backgrounds, rng) for wearer, stranger in pairs]
+        batch = [
+            augment(wearer, stranger, backgrounds, rng, bool(run.start) and rng.random() < GENTLE_SHARE)
+            for wearer, stranger in pairs
+        ]
         rgb, labels, palms_px, _ = map(np.stack, zip(*batch, strict=True))
         with run.mixed_precision():
             logits = network(run.tensor(rgb))
@@ -93,6 +102,21 @@ def train_segmenter(run: Run) -> None:
 
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
     export(run, steps, network, config, validate)
+
+
+def _fooling(
+    run: Run, network: Segmenter, backgrounds: list[np.ndarray], count: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The crops in which the network sees most hand."""
+
+    def candidates() -> Iterator[tuple[float, np.ndarray]]:
+        for _ in range(count // BATCH_SIZE):
+            crops = [crop(backgrounds, rng) for _ in range(BATCH_SIZE)]
+            with torch.no_grad(), run.mixed_precision():
+                logits = network.eval()(run.tensor(np.stack([degrade(each, rng) for each in crops])))
+            yield from zip(logits[:, 0].float().sigmoid().sum((1, 2)).tolist(), crops, strict=True)
+
+    return [picture for _, picture in nlargest(round(FOOLING_SHARE * count), candidates(), key=lambda pair: pair[0])]
 
 
 def load_pretrained_trunk(network: Segmenter) -> None:

@@ -29,7 +29,7 @@ from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
 
 WORLD_CONFIG = {"dimensions": 3, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 256}
 IMAGE_CONFIG = {"dimensions": 2, "width": 32, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 96}
-WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 28_000, 4_000, 256
+WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 20_000, 4_000, 256
 VIDEO_SHARE = 0.2  # of an image batch, since more overfits; the rest is recorded motion, projected
 VALIDATION_SIZE = 4000
 MIN_CALIBRATION_FRAMES = 3000  # fewer may widen the regions, but are too few to justify shrinking them
