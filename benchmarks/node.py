@@ -117,15 +117,13 @@ def main():
     process.terminate()
     times_s, latencies_ms, forecast, finite = np.array([answer for answer in answers if answer[0] > started_s]).T
     samples = np.array(samples)
-    print(f"exit status {process.wait()}; {len(times_s)} of {sent} answered, {forecast.sum():.0f} with a forecast")
+    print(f"exit {process.wait()}; {len(times_s)} of {sent} answered, {forecast.sum():.0f} forecast")
     print(f"forecasts with a non-finite number: {(finite == 0).sum()}; faults: {dict(injected)}")
     print(f"CPU {np.ptp(samples[:, 1]) / np.ptp(samples[:, 0]):.2f} cores")
     for part, rows in zip(
         *(np.array_split(values, 6 if FAULTS else 1) for values in (latencies_ms, samples)), strict=True
     ):
-        print(
-            f"latency median {np.median(part):.1f} ms, p99 {np.quantile(part, 0.99):.1f} ms; memory {rows[-1, 2]:.0f} MB"
-        )
+        print(f"latency {np.median(part):.1f} ms, p99 {np.quantile(part, 0.99):.1f} ms; memory {rows[-1, 2]:.0f} MB")
     rclpy.shutdown()
 
 

@@ -32,13 +32,13 @@ def bench(job: Job, size: tuple[int, int], count: int) -> Iterator[str]:
         if index == 0:
             loading_s += step_s
         elif index >= WARM_UP_FRAMES:
-            stages.add(result.stages_ms | {"other": max(1000 * step_s - sum(result.stages_ms.values()), 0)})
+            stages.add(result.stages_ms | {"total": 1000 * step_s})
             forecasts += sum(state.has_forecast for state in result.trajectories.states)
 
     width, height = frames[0].size
     name = job.recording or "the rendered scene"
     yield f"{count} frames of {name} at {width}x{height}, as if at {STEP_HZ} Hz; {forecaster}"
-    yield f"3D forecasts for {forecasts / count:.1f} hands a frame\n"
+    yield f"3D forecasts for {forecasts / count:.1f} hands a frame; stages overlap, on two cores\n"
     rows = [[stage, f"{times['median_ms']:.2f}", f"{times['p99_ms']:.2f}"] for stage, times in stages.summary().items()]
     yield from aligned([["stage", "median ms", "p99 ms"], *rows])
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

@@ -1,10 +1,11 @@
 """The whole pipeline, one frame at a time."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from ego_forecast_ros.geometry.camera import from_shares
 from ego_forecast_ros.geometry.poses import Estimate, invert, transform
 from ego_forecast_ros.hands.bridge import DepthBridge, palm_spread
 from ego_forecast_ros.hands.depth import palms_in_camera
-from ego_forecast_ros.hands.finder import HandFinder, Hands
-from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.masks.forecaster import MaskForecaster
+from ego_forecast_ros.hands.finder import HandFinder
+from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
+from ego_forecast_ros.masks.forecaster import MaskForecaster, MaskInputs
 from ego_forecast_ros.odometry.hybrid import HybridOdometry
 from ego_forecast_ros.odometry.tracker import Odometry
 from ego_forecast_ros.result import Result, Tracking
@@ -25,11 +26,12 @@ from ego_forecast_ros.robot.placing import moved, pose_spread
 from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, Models
 from ego_forecast_ros.settings import DEFAULT_DEVICE, ODOMETRIES, check_choice
-from ego_forecast_ros.stopwatch import Stopwatch
+from ego_forecast_ros.stopwatch import Helper, Stopwatch
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
 
 NO_PALMS = np.full((2, 3), np.nan)
+Masks = TypeVar("Masks")
 
 
 class Forecaster:
@@ -54,7 +56,7 @@ class Forecaster:
             odometry == "external",
             HybridOdometry if odometry == "open3d" else Odometry,
         )
-        self._helper = ThreadPoolExecutor(1, "odometry")
+        self._helper = Helper()
         self.marker = (
             marker if isinstance(marker, Marker) else read_marker(Path(marker).expanduser()) if marker else None
         )
@@ -79,70 +81,86 @@ class Forecaster:
         self.trajectories.restart()
 
     def step(self, frame: Frame) -> Result:
-        return self.forecast_masks(self.track(frame))
+        tracking, masks = self._step(frame, self._masks.forecast)
+        return Result(**vars(tracking), future_masks=masks)
 
     def track(self, frame: Frame) -> Tracking:
         """The first half of a step: hands, head pose and trajectories."""
-        watch = Stopwatch()
-        hands, begun = self._find_hands(frame)
-        hand_mask, palms_px = hands.mask(frame.size), from_shares(hands.palms, frame.size)
+        return self._step(frame, lambda _: None)[0]
+
+    def forecast_masks(self, tracking: Tracking) -> Result:
+        """The second half of a step. It may skip frames, and may run in a thread of its own."""
+        return Result(**vars(tracking), future_masks=self._masks.forecast(tracking.mask_inputs))
+
+    def _step(self, frame: Frame, then: Callable[[MaskInputs], Masks]) -> tuple[Tracking, Masks]:
+        """A second core runs odometry beside the segmenter, and then the image's forecasts beside the world's."""
+        watch, begun = Stopwatch(), []
+        depth_m, intrinsics = frame.depth_m, frame.intrinsics
+
+        def begin_odometry() -> None:
+            if depth_m is not None and intrinsics and not self._external:
+                work = partial(self._odometry.begin, frame.rgb, depth_m, intrinsics, self._last_hands)
+                begun.append(self._helper.start(watch, "odometry", work))
+
+        def in_image() -> tuple[MaskInputs, Masks, np.ndarray]:
+            inputs = self._masks.gather(frame, hands, self._image_palms.step(frame.stamp_ns, hands.palms, frame.rgb))
+            return inputs, then(inputs), hands.mask(frame.size)
+
+        hands = self._hands.step(frame, begin_odometry)
         watch.lap("hands")
-        palm_offsets = self._image_palms.step(frame.stamp_ns, hands.palms, frame.rgb)
-        watch.lap("2D trajectories")
+        for work in begun:
+            work.result()
+        imaged = self._helper.start(watch, "2D trajectories and masks", in_image)
 
-        palms_camera_m, bridged_s = NO_PALMS.copy(), np.zeros(2)
-        if frame.depth_m is not None and frame.intrinsics is not None:
-            measured_m = palms_in_camera(palms_px, hand_mask, frame.depth_m, frame.intrinsics)
-            palms_camera_m, bridged_s = self._bridge.step(frame.stamp_ns, palms_px, measured_m, frame.intrinsics)
-        watch.lap("palm depth")
+        palms_px = from_shares(hands.palms, frame.size)
+        palms_camera_m, bridged_s, self._last_hands = NO_PALMS.copy(), np.zeros(2), hands.anyones
+        if depth_m is not None and intrinsics:
+            measured_m = palms_in_camera(palms_px, hands.mask(INPUT_SIZE), depth_m, intrinsics)
+            palms_camera_m, bridged_s = self._bridge.step(frame.stamp_ns, palms_px, measured_m, intrinsics)
+        watch.lap("palms")
 
-        # Tracks stay in the odometry's frame, so that an anchor's corrections never look like motion.
         odometry = self._odometry.finish(hands.anyones) if begun else frame.head if self._external else None
-        odom_T_camera = odometry.pose if odometry else None
-        camera = self.anchor.step(frame, odom_T_camera) if self.anchor else odometry
+        camera = self.anchor.step(frame, odometry.pose if odometry else None) if self.anchor else odometry
         watch.lap("odometry")
-        ahead = self.trajectories.step(frame.stamp_ns, odom_T_camera, _seen_from(odometry, palms_camera_m), frame.rgb)
-        palms_m = _seen_from(camera, palms_camera_m)
-        if camera and odometry:
-            ahead = moved(ahead, camera.pose @ invert(odometry.pose)) if self.anchor else ahead
-            spread_m2 = palm_spread(palms_m - camera.pose[:3, 3], bridged_s)[:, None]
-            if self.anchor or self._external:
-                spread_m2 = spread_m2 + pose_spread(ahead.positions_m, camera)
-            ahead = replace(ahead, covariances_m2=ahead.covariances_m2 + spread_m2)
-        elif odometry:
-            ahead = Trajectories((TrackState.NOT_ANCHORED,) * 2)
+
+        ahead = self._in_world(frame, odometry, camera, palms_camera_m, bridged_s)
         watch.lap("3D trajectories")
 
-        return Tracking(
+        inputs, masks, hand_mask = imaged.result()
+        tracking = Tracking(
             stamp_ns=frame.stamp_ns,
             hand_mask=hand_mask,
             palms_px=palms_px,
             palms_camera_m=palms_camera_m,
-            palms_m=palms_m,
-            future_palms_px=palms_px[:, None] + palm_offsets * frame.size,
+            palms_m=_seen_from(camera, palms_camera_m),
+            future_palms_px=palms_px[:, None] + inputs.palm_offsets * frame.size,
             world_T_camera=camera.pose if camera else None,
             pose_covariance=camera.covariance if camera else None,
             odometry=odometry,
             trajectories=replace(ahead, states=tuple(map(_state, ahead.states, palms_px, palms_camera_m, bridged_s))),
-            mask_inputs=self._masks.gather(frame, hands, palm_offsets),
-            stages_ms=watch.laps_ms,
+            mask_inputs=inputs,
+            stages_ms=watch.finish(),
         )
+        return tracking, masks
 
-    def forecast_masks(self, tracking: Tracking) -> Result:
-        """The second half of a step. It may skip frames, and may run in a thread of its own."""
-        watch, masks = Stopwatch(), self._masks.forecast(tracking.mask_inputs)
-        watch.lap("future masks")
-        return Result(**vars(replace(tracking, stages_ms=tracking.stages_ms | watch.laps_ms)), future_masks=masks)
-
-    def _find_hands(self, frame: Frame) -> tuple[Hands, bool]:
-        """Return them, and whether odometry has begun, which it does on another core meanwhile."""
-        if self._external or frame.depth_m is None or frame.intrinsics is None:
-            return self._hands.step(frame), False
-        work, begun = partial(self._odometry.begin, frame.rgb, frame.depth_m, frame.intrinsics, self._last_hands), []
-        hands = self._hands.step(frame, lambda: begun.append(self._helper.submit(work)))
-        begun[0].result()
-        self._last_hands = hands.anyones
-        return hands, True
+    def _in_world(
+        self,
+        frame: Frame,
+        odometry: Estimate | None,
+        camera: Estimate | None,
+        palms_camera_m: np.ndarray,
+        bridged_s: np.ndarray,
+    ) -> Trajectories:
+        """Tracks stay in the odometry's frame, so that an anchor's corrections never look like motion."""
+        odom_T_camera = odometry.pose if odometry else None
+        ahead = self.trajectories.step(frame.stamp_ns, odom_T_camera, _seen_from(odometry, palms_camera_m), frame.rgb)
+        if not (camera and odometry):
+            return Trajectories((TrackState.NOT_ANCHORED,) * 2) if odometry else ahead
+        ahead = moved(ahead, camera.pose @ invert(odometry.pose)) if self.anchor else ahead
+        spread_m2 = palm_spread(palms_camera_m @ camera.pose[:3, :3].T, bridged_s)[:, None]
+        if self.anchor or self._external:
+            spread_m2 = spread_m2 + pose_spread(ahead.positions_m, camera)
+        return replace(ahead, covariances_m2=ahead.covariances_m2 + spread_m2)
 
 
 def _seen_from(camera: Estimate | None, palms_camera_m: np.ndarray) -> np.ndarray:

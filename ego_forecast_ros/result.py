@@ -24,7 +24,7 @@ class Tracking:
     odometry: Estimate | None  # the camera in the odometry's frame, which is the world unless a marker anchors it
     trajectories: Trajectories
     mask_inputs: MaskInputs  # what the second half needs
-    stages_ms: dict[str, float]  # how long each took
+    stages_ms: dict[str, float]  # how long each took, some side by side, and the "total"
 
 
 @dataclass(frozen=True, eq=False)

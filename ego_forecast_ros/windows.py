@@ -65,6 +65,10 @@ class Window:
         self._stamps_ns[self._count], self._rows[self._count] = stamp_ns, row
         self._count += 1
 
+    def nearest(self) -> np.ndarray:
+        """Return the row nearest to each age, which for large rows is much quicker than `sample`."""
+        return self.rows[abs(self.stamps_ns - (self.stamps_ns[-1] - self._ages_ns)[:, None]).argmin(1)]
+
     def sample(self) -> np.ndarray:
         """Return one row per age. Times before the first row give NaN, unless `hold_oldest`."""
         wanted_ns = self.stamps_ns[-1] - self._ages_ns

@@ -205,7 +205,7 @@ def test_the_report_opens_in_a_browser_and_names_stay_text(offline, tmp_path):
         r"<script|https?:|\bnan\b", re.sub(r'base64,[^"]*', "", page[page.index("<html") : page.index("</html")])
     )
     shot = cv2.imread(str(tmp_path / "page.png"))
-    assert shot[250:550].std() > 40, "the pictures are drawn"
+    assert shot[350:800].std() > 40, "the pictures are drawn"
     assert (shot == (178, 114, 0)).all(2).sum() > 1500, "the forecast's curves are drawn"
 
 

@@ -32,8 +32,9 @@ class Hands:
         left, right = self.probabilities
         covered = cv2.resize(cv2.convertScaleAbs(self.logits, alpha=127 / EDGE_LOGIT, beta=127.5), size)
         lean = cv2.resize(cv2.convertScaleAbs(right - left, alpha=127, beta=127.5), size)
-        sides = cv2.threshold(lean, 127, 1, cv2.THRESH_BINARY)[1] + np.uint8(1)
-        return cv2.bitwise_and(sides, cv2.threshold(covered, 127, 255, cv2.THRESH_BINARY)[1])
+        cv2.threshold(covered, 127, 1, cv2.THRESH_BINARY, covered)
+        cv2.threshold(lean, 127, 1, cv2.THRESH_BINARY, lean)
+        return cv2.add(covered, cv2.bitwise_and(lean, covered, lean), covered)
 
 
 class HandFinder:

@@ -43,9 +43,10 @@ class Identities:
         weight = min(elapsed_s * STEP_HZ, 1) if elapsed_s > 0 else 1
         count, blobs = cv2.connectedComponents((hand > 0).view(np.uint8))
         labels = np.zeros(hand.shape, np.uint8)
+        marked = np.flatnonzero(blobs)
         for blob in range(1, count):
-            cells = np.flatnonzero(blobs == blob)
-            if len(cells) < MIN_CELLS or hand.take(cells).max() < _wanted_logit(cells, rgb, depth_m):
+            cells = marked[blobs.take(marked) == blob]
+            if len(cells) < MIN_CELLS or not _believable(hand.take(cells).max(), cells, rgb, depth_m):
                 continue
             cells = cells[~_vote(stranger.take(cells) + _from_afar(cells), self._beliefs[1], cells, weight)]
             if len(cells):
@@ -53,18 +54,20 @@ class Identities:
         return labels
 
 
-def _wanted_logit(cells: np.ndarray, rgb: np.ndarray, depth_m: np.ndarray | None) -> float:
+def _believable(peak_logit: float, cells: np.ndarray, rgb: np.ndarray, depth_m: np.ndarray | None) -> bool:
     """The wearer's arms come in from the picture's edge and stay near, and most are bare: all else must look surer."""
+    sure = peak_logit > UNLIKELY_PEAK_LOGIT
     if depth_m is not None:
         depths_m = depth_m.take(cells)
-        known_m = np.sort(depths_m[(depths_m > 0) & (depths_m < math.inf)])
+        known_m = depths_m[(depths_m > 0) & (depths_m < math.inf)]
         # Background shows past a mask's edge, and through a hand that is too near for the sensor.
-        if len(known_m) > len(cells) / 2 and (near_m := known_m[len(known_m) * 3 // 10]) > USUAL_REACH_M:
-            return math.inf if near_m > MAX_REACH_M else UNLIKELY_PEAK_LOGIT
-    if AT_EDGE.take(cells).any():
-        return EDGE_PEAK_LOGIT
+        far = np.count_nonzero(known_m > (MAX_REACH_M if sure else USUAL_REACH_M))
+        if len(known_m) > len(cells) / 2 and far > 0.7 * len(known_m):
+            return False
+    if sure or (peak_logit > EDGE_PEAK_LOGIT and AT_EDGE.take(cells).any()):
+        return True
     red, _, blue = rgb.reshape(-1, 3)[cells].mean(0)
-    return PEAK_LOGIT if red - blue > MIN_SKIN_WARMTH else UNLIKELY_PEAK_LOGIT
+    return bool(peak_logit > PEAK_LOGIT and red - blue > MIN_SKIN_WARMTH)
 
 
 def _from_afar(cells: np.ndarray) -> float:

@@ -15,6 +15,7 @@ PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])
 FRAME_CHANNELS = 4  # left, right, then flow along x and y
 CARRIED_CHANNELS = 2 * len(MASK_HORIZON_STEPS)
 HABIT_S, HABIT_GAINS = 4.0, np.array([1, 1, 5, 5], np.float32)[:, None, None]
+PLACES = abs(np.array(np.meshgrid(np.linspace(-1, 1, GRID_SIZE[0]), np.linspace(1, 0, GRID_SIZE[1])), np.float32))
 MAX_FLOW_CELLS = 3.0
 MASK_THRESHOLD = 0.35  # where a probability is drawn or scored as a mask
 
@@ -52,27 +53,30 @@ class Habit:
         if not continues(self._stamp_ns, stamp_ns):
             elapsed_s, self._seconds = 1 / STEP_HZ, 0
         self._stamp_ns, self._seconds = stamp_ns, min(self._seconds + elapsed_s, HABIT_S)
-        self._mean += (features - self._mean) * np.float32(elapsed_s / self._seconds)
+        cv2.accumulateWeighted(features.reshape(1, -1), self._mean.reshape(1, -1), elapsed_s / self._seconds)
         return self._mean * HABIT_GAINS
 
 
 class PastFeatures:
     def __init__(self) -> None:
-        self._encoder, self._habit, self._window = FrameEncoder(), Habit(), Window(PAST_AGES_STEPS, hold_oldest=True)
+        self._encoder, self._habit, self._window = FrameEncoder(), Habit(), Window(PAST_AGES_STEPS)
 
     def step(self, stamp_ns: int, hands: Hands) -> np.ndarray:
         """Return features (6, 4, 48, 64): the habit, and then those at each of PAST_AGES_STEPS."""
         self._window.push(stamp_ns, features := self._encoder.step(stamp_ns, hands))
-        return np.concatenate([self._habit.step(stamp_ns, features)[None], self._window.sample()])
+        return np.concatenate([self._habit.step(stamp_ns, features)[None], self._window.nearest()])
 
 
 def input_channels(habit: bool) -> int:
-    return (len(PAST_AGES_STEPS) + habit) * FRAME_CHANNELS + CARRIED_CHANNELS
+    return habit * (len(PLACES) + FRAME_CHANNELS) + len(PAST_AGES_STEPS) * FRAME_CHANNELS + CARRIED_CHANNELS
 
 
 def assemble(past: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> np.ndarray:
     """Stack what an EgoGAN reads of the past, then each current mask carried along its palm's forecast (2, 30, 2)."""
-    parts = past[0 if config.get("habit") else 1 :], carry(past[-1, :2], palm_offsets, config["horizons_s"])
+    parts = (
+        *((PLACES, past) if config.get("habit") else [past[1:]]),
+        carry(past[-1, :2], palm_offsets, config["horizons_s"]),
+    )
     return np.concatenate([part.reshape(-1, *GRID_SIZE[::-1]) for part in parts], dtype=np.float32)
 
 

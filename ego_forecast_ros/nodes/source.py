@@ -15,7 +15,7 @@ from ego_forecast_ros.timing import NS_PER_S
 from ego_forecast_ros.topics.camera import camera_messages
 
 QUEUE_DEPTH = 5
-JPEG_QUALITY = 85
+JPEG_QUALITY = 75
 SETTLE_S = 0.5  # a subscriber learns of a match, and receives the last frame, a little after we do
 MAX_CATCH_UP_S = 0.02  # after a stall, resume the pace rather than burst
 

@@ -60,8 +60,8 @@ def _section(scores: Scores) -> list[str]:
             _row([_picture(p, scores["pictures_of"]) for p in scores["pictures"]]),
         ]
         parts.append(
-            "<small>Left: the forecast for the next second in the hand's colour, and the outcome in white. "
-            "Right: half a second later, with the mask that was forecast for then.</small>"
+            "<small>Above: the forecast for the next second in the hand's colour, and the outcome in white. "
+            "Below: half a second later, with the mask that was forecast for then.</small>"
         )
     for part, (heading, _) in PARTS.items():
         if figures := scores[part]:

@@ -61,5 +61,5 @@ def _draw(time_s: float, error: float, hand: int, then: Moment, later: Moment, p
     region = cv2.resize(np.nan_to_num(then.future_masks[1]), size) >= MASK_THRESHOLD
     outlines = cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     cv2.drawContours(after, outlines, -1, WHITE, 1, cv2.LINE_AA)
-    jpeg = cv2.imencode(".jpg", cv2.cvtColor(np.hstack([before, after]), cv2.COLOR_RGB2BGR))[1]
+    jpeg = cv2.imencode(".jpg", cv2.cvtColor(np.vstack([before, after]), cv2.COLOR_RGB2BGR))[1]
     return {"time_s": time_s, "hand": HAND_NAMES[hand], "ade": error, "jpeg": base64.b64encode(jpeg.tobytes()).decode()}

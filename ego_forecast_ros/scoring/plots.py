@@ -50,13 +50,13 @@ def lines(
 def bars(title: str, stages: dict[str, dict[str, float]]) -> str:
     longest_ms, parts = max(max(times["p99_ms"] for times in stages.values()), 1e-3), []
     for row, (stage, times) in enumerate(stages.items()):
-        y, widths = 8 + 24 * row, [160 * times[key] / longest_ms for key in ("p99_ms", "median_ms")]
+        y, widths = 8 + 24 * row, [130 * times[key] / longest_ms for key in ("p99_ms", "median_ms")]
         parts += [
-            f'<rect x="115" y="{y}" width="{w:.1f}" height="16" fill="{COLOURS[0]}" opacity="{o}"/>'
+            f'<rect x="150" y="{y}" width="{w:.1f}" height="16" fill="{COLOURS[0]}" opacity="{o}"/>'
             for w, o in zip(widths, (0.3, 1), strict=True)
         ]
         figures = f"{times['median_ms']:.3g} / {times['p99_ms']:.3g}"
-        parts += [_text(110, y + 12, stage, "end"), _text(120 + widths[0], y + 12, figures, "start")]
+        parts += [_text(145, y + 12, stage, "end"), _text(155 + widths[0], y + 12, figures, "start")]
     return _figure(title, parts, 12 + 24 * len(stages), "median / 99th percentile, in ms")
 
 

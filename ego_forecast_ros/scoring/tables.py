@@ -81,9 +81,11 @@ def verdict(scores: Scores) -> str:
     part = "world" if _ratio(scores, "world") else "image"
     if not (estimate := _ratio(scores, part)):
         return "No hand was followed for a whole second, so there is no verdict."
-    low, high = estimate["interval"] or (0, math.inf)
-    judged = "beats" if high < 1 else "loses to" if low > 1 else "cannot be told apart from"
     where = "In 3D" if part == "world" else "In the image"
+    if not estimate["interval"]:
+        return f"{where}, the error over 1 s is {figure(estimate, 1, 2)} of damped velocity's: too short to be sure."
+    low, high = estimate["interval"]
+    judged = "beats" if high < 1 else "loses to" if low > 1 else "cannot be told apart from"
     return f"{where}, the forecast {judged} damped velocity: over 1 s, {figure(estimate, 1, 2)} times its error."
 
 

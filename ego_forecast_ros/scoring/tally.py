@@ -140,8 +140,7 @@ class StageTally:
         self._counts: dict[str, Counter[float]] = {}
 
     def add(self, stages_ms: dict[str, float]) -> None:
-        total = {"total": sum(stages_ms.values())} if len(stages_ms) > 1 else {}
-        for stage, time_ms in (stages_ms | total).items():
+        for stage, time_ms in stages_ms.items():
             self._counts.setdefault(stage, Counter())[float(f"{time_ms:.3g}")] += 1
 
     def summary(self) -> dict[str, dict[str, float]]:

@@ -21,7 +21,7 @@ TRAIL_PERIOD_NS, HAND_TRAIL_POINTS, CAMERA_TRAIL_POINTS = NS_PER_S // 11, 15, 50
 FRUSTUM_M = (
     np.array([[0, 0, 0], [-4, -3, 6], [4, -3, 6], [4, 3, 6], [-4, 3, 6]])[[0, 1, 2, 0, 3, 4, 0, 1, 4, 3, 2]] / 100
 )
-STATUS_IN_CAMERA_M = np.array([0, -0.2, 0.3])
+STATUS_IN_CAMERA_M = np.array([0, 0.09, 0])
 ZONE_COLOURS = {
     ZoneState.CLEAR: (0, 158, 115),
     ZoneState.UNKNOWN: (150, 150, 150),
@@ -52,8 +52,8 @@ class Drawer:
         else:
             self._stamp_ns = None
         states = tracking.trajectories.states if tracking else (TrackState.STALE,) * 2
-        above_m = transform(self._world_T_camera, STATUS_IN_CAMERA_M)
-        groups["status"] = [self._text(above_m, "\n".join(status_text(states)), WHITE)]
+        below_m = transform(self._world_T_camera, STATUS_IN_CAMERA_M)
+        groups["status"] = [self._text(below_m, "\n".join(status_text(states)), WHITE)]
         if zones:
             shapes = map(self._zone, self._zones, zones.states.max(1).tolist())
             groups["zones"] = [marker for pair in shapes for marker in pair]

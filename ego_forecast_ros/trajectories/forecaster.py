@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
@@ -16,6 +17,8 @@ from ego_forecast_ros.trajectories.paper import PaperPredictor
 from ego_forecast_ros.trajectories.profile import load_profile, save_profile
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
+
+IDENTITY = np.eye(3)
 
 
 def _predictor(network: Network, adapter: Adapter | None = None) -> RealtimePredictor | PaperPredictor:
@@ -113,8 +116,8 @@ def _checked_pose(world_T_camera: np.ndarray | None) -> np.ndarray | None:
         return None
     rotation = pose[:3, :3]
     if (
-        abs(rotation @ rotation.T - np.eye(3)).max() > 0.05
-        or np.linalg.det(rotation) < 0
+        abs(rotation @ rotation.T - IDENTITY).max() > 0.05
+        or cv2.determinant(rotation) < 0
         or abs(pose[3, :3]).max() > 1e-6
     ):
         raise EgoForecastError("world_T_camera must be a right-handed rotation with the translation in its last column")
