@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ego_forecast</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Live forecasts of the wearer's hands from a head-mounted RGB-D camera.</description>
   <maintainer email="maintainers@ego-forecast.invalid">ego_forecast maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -14,6 +14,7 @@
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>

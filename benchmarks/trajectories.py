@@ -19,14 +19,14 @@ from ego_forecast_ros.process import configure_process
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.scoring.recordings import scene_moments
 from ego_forecast_ros.scoring.scorer import Scorer
-from ego_forecast_ros.scoring.tables import table
+from ego_forecast_ros.scoring.tables import facts, table
 from ego_forecast_ros.text import aligned
 from ego_forecast_ros.trajectories import features
 from ego_forecast_ros.trajectories.baselines import extrapolate
 
 from motion import people, stream
 
-DATA, TESTS, SHORT_STEPS = Path(sys.argv[2]), ("jov_place", "tars_cafe", "ue_adl"), 5000
+DATA, TESTS, SHORT_STEPS = Path(sys.argv[2]), ("jov_place", "tars_cafe", "ue_adl"), {"parts": 2500, "sources": 5000}
 FOLDS = [("ue_adl", "dfki_pnp", "dfki_pillow", "kth_handover"), ("tars_cafe", "tars_wait", "tars_wait2")]
 WITHOUT = {"nothing": [], "head motion": range(18, 30), "the other hand": [*range(9, 15), 16]}  # feature channels
 MINUTE_FRAMES, MIN_SAMPLES_A_MINUTE = 1800, 100
@@ -81,7 +81,7 @@ def rates():
 
 def train(data, out):
     if not (out / "usst.json").exists():
-        assert main(["train", "usst", f"--data={data}", f"--out={out}", f"--steps={SHORT_STEPS}"]) == 0
+        assert main(["train", "usst", f"--data={data}", f"--out={out}", f"--steps={SHORT_STEPS[sys.argv[1]]}"]) == 0
 
 
 def parts():
@@ -119,20 +119,18 @@ def sources():
 
 
 def scenes():
-    """The first 45 s of one person from each source, with one forecaster each."""
+    """The first 40 s of one person from each source, with one forecaster each."""
     for seed, name in enumerate(TESTS, start=21):
         forecaster, scorer = Forecaster("cpu"), Scorer()
         for path in people(DATA / "motion/test" / name)[0]:
-            if scorer.duration_s < 45:
-                for moment in scene_moments(Scene(seed, 45, path, (424, 318)), forecaster, Job(path)):
+            if scorer.duration_s < 40:
+                for moment in scene_moments(Scene(seed, 40, path, (424, 318)), forecaster, Job(path)):
                     scorer.add(moment)
                 forecaster.reset()
         scorer.finish()
-        print(name, scorer.summary()["states"])
-        print(
-            "\n".join(line for line in aligned(table(scorer.summary(), "world", False)) if "still" not in line),
-            flush=True,
-        )
+        scores = scorer.summary() | {"models": name, "truth": "the rendered truth", "notes": []}
+        lines = (line for line in aligned(table(scores, "world", False)) if "forecast" in line or "ahead" in line)
+        print(*facts(scores), *lines, sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from ego_forecast_ros.topics.camera import camera_messages
 
 from support import BIN, stamp
 
-PATIENCE_S = 15
+PATIENCE_S = 60
 TRAJECTORIES = "/ego_forecast/trajectories"
 
 

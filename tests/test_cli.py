@@ -68,3 +68,15 @@ def test_the_overlay_draws_each_hand_in_its_colour_on_a_copy(frames, results):
             np.linalg.norm(image[results[40].hand_mask == label].mean(0) - colour) for image in (overlay, before)
         ]
         assert distances[0] < 0.8 * distances[1]
+
+
+def test_several_recordings_each_get_a_folder(frames, tmp_path):
+    takes = [write_folder(tmp_path / name / "take", frames[:count]) for name, count in (("a", 3), ("b", 5))]
+    assert main(["run", *map(str, takes), "--start=0.02", "--out", str(tmp_path / "out")]) == 0
+    assert [video_length(tmp_path / "out" / name / "overlay.mp4") for name in ("take", "take-2")] == [2, 4]
+
+
+def test_bench_reports_every_stage(capsys):
+    assert main(["bench", "--size=160x120", "--frames=5"]) == 0
+    said = capsys.readouterr().out
+    assert all(word in said for word in ("160x120", "hands", "odometry", "total", "start-up", "peak memory"))

@@ -136,3 +136,10 @@ def test_inference_imports_no_torch_ros_or_training():
         "print([m for m in sys.modules if m in ('torch', 'rclpy', 'ego_forecast_ros.training')])"
     )
     assert call(sys.executable, "-c", program).strip() == "[]"
+
+
+def test_the_two_halves_make_a_step(frames, results):
+    forecaster = Forecaster("cpu")
+    result = [forecaster.forecast_masks(forecaster.track(frame)) for frame in frames[:8]][-1]
+    assert_array_equal(result.future_masks, results[7].future_masks)
+    assert_array_equal(result.trajectories.covariances_m2, results[7].trajectories.covariances_m2)

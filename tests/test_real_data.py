@@ -15,7 +15,7 @@ def test_hands_on_a_desk_are_segmented(data):
     for n, path in enumerate(sorted(data.glob("stills/utg/images/*.jpg"))):
         marked.append(forecaster.step(Frame(n * 10**10, cv2.imread(str(path))[..., ::-1])).hand_mask > 0)
         truth.append(cv2.imread(str(path.parents[1] / f"masks/{path.stem}.png"), cv2.IMREAD_GRAYSCALE) > 127)
-    assert iou(np.array(marked), np.array(truth)) > 0.7
+    assert iou(np.array(marked), np.array(truth)) > 0.75
 
 
 def test_odometry_follows_motion_capture_and_sees_no_hands(data):
@@ -26,8 +26,8 @@ def test_odometry_follows_motion_capture_and_sees_no_hands(data):
     poses = [result.world_T_camera for result in results]
     assert len(poses) == 120
     drifts = [invert(truths[n + 30]) @ truths[n] @ invert(poses[n]) @ poses[n + 30] for n in range(90)]
-    assert np.sqrt(np.mean([drift[:3, 3] @ drift[:3, 3] for drift in drifts])) < 0.065
-    assert np.mean([result.hand_mask.any() for result in results]) < 0.1
+    assert np.sqrt(np.mean([drift[:3, 3] @ drift[:3, 3] for drift in drifts])) < 0.05
+    assert np.mean([result.hand_mask.any() for result in results]) < 0.05
 
 
 def test_palms_from_a_stereo_camera_lie_on_the_hand(data):

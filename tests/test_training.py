@@ -2,29 +2,38 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import zlib
 from itertools import count
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ego_forecast_ros import Forecaster
+from ego_forecast_ros import Forecaster, TrajectoryForecaster
+from ego_forecast_ros.cli import main
 from ego_forecast_ros.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.geometry.poses import invert, transform
+from ego_forecast_ros.networks.egogan import EgoGan
+from ego_forecast_ros.networks.segmenter import Segmenter
+from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, read_weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
-from ego_forecast_ros.training import egogan, segmenter, usst
+from ego_forecast_ros.training import egogan, segmenter, teacher, usst
 from ego_forecast_ros.training.export import export
+from ego_forecast_ros.training.hand_data import TAUGHT_FOLDER, find_clips, read_taught_clip
 from ego_forecast_ros.training.options import Options
 from ego_forecast_ros.training.run import Run
 
-from support import BIN, call, evaluate, row, train, write_video
+from support import BIN, call, evaluate, iou, row, stamp, train, write_video
 
+FIRST_RELEASE_SHAPES = {"segmenter": 4047827360, "usst": 3046576142, "egogan": 2336484821}  # CRC-32
 LOSSES = {"segmenter": "hand", "usst": "likelihood", "usst_image": "likelihood", "egogan": "masks"}
 
 
@@ -179,11 +188,52 @@ def test_export_keeps_statistics_beyond_half_precision(tmp_path):
     assert OnnxNetwork(read_weights(tmp_path)["usst"])(np.full((1, 1), 1000, np.float32))[0] == pytest.approx(1)
 
 
+def test_the_model_card_holds_the_recipe_of_the_shipped_segmenter():
+    card = json.loads((SHIPPED_MODELS / "segmenter.json").read_text())
+    assert card["config"] == segmenter.CONFIG
+    assert card["recipe"] in (SHIPPED_MODELS / "README.md").read_text()
+
+
 @pytest.mark.parametrize(
-    ("model", "steps"),
-    list(zip(MODEL_NAMES, (segmenter.STEPS, usst.WORLD_STEPS, usst.IMAGE_STEPS, egogan.STEPS), strict=True)),
+    ("model", "steps"), [("usst", usst.WORLD_STEPS), ("usst_image", usst.IMAGE_STEPS), ("egogan", egogan.STEPS)]
 )
 def test_the_default_recipe_is_the_one_that_made_the_shipped_weights(model, steps):
     assert json.loads((SHIPPED_MODELS / f"{model}.json").read_text())["recipe"] == Options(model, None, None).command(
         steps
     )
+
+
+def test_the_teacher_labels_unlabelled_clips_for_the_segmenter(corpus, rendered, tmp_path, monkeypatch):
+    root = shutil.copytree(corpus, tmp_path / "corpus")
+    (clip,), _ = find_clips(Corpus(root), "*.mp4")
+    monkeypatch.setattr(teacher, "FRAMES_PER_SOURCE", 2)
+    assert main(["teach", "--data", str(root)]) == 0
+    examples = read_taught_clip(path := root / TAUGHT_FOLDER / f"{clip.stem}.npz", clip)
+    assert len(examples) == 2
+    for example, index in zip(examples, np.load(path)["frame"], strict=True):
+        assert min(iou(example.labels == label, rendered[index][1].hand_mask == label) for label in (1, 2)) > 0.8
+    (root / "backgrounds").mkdir()
+    (root / "backgrounds/a.jpg").write_text("not a picture")
+    assert train("segmenter", root, tmp_path / "out", "--steps=1") == 1
+
+
+def test_weights_of_the_first_release_still_run(frames, tmp_path):
+    """That release's configurations, and its USST graphs, which lack the last output."""
+    configs = {
+        "segmenter": (Segmenter, {"widths": [64, 32, 16]}),
+        "usst": (Usst, {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}),
+        "egogan": (EgoGan, {"widths": [16, 32, 48, 64], "head_motion": "gan", "horizons_s": [1 / 30, 0.5, 1.0]}),
+    }
+    torch.manual_seed(0)
+    for name, (kind, config) in configs.items():
+        export(Run(Options(name, tmp_path, tmp_path), Corpus(tmp_path), None), 1, kind(**config), config, dict)
+        shapes = {key: list(value.shape) for key, value in np.load(tmp_path / f"{name}.npz").items()}
+        assert zlib.crc32(json.dumps(shapes, sort_keys=True).encode()) == FIRST_RELEASE_SHAPES[name]
+    graph = onnx.load(tmp_path / "usst.onnx")
+    del graph.graph.output[3]
+    onnx.save(graph, tmp_path / "usst.onnx")
+    assert Forecaster("cpu", tmp_path).step(frames[0]).future_masks.shape == (3, 2, 48, 64)
+    forecaster = TrajectoryForecaster("cpu", tmp_path)
+    ahead = [forecaster.step(stamp(n), np.eye(4), [[0, 0, 0.4], [n / 500, 0, 0.4]]) for n in range(90)][-1]
+    assert forecaster.skill.outcomes > 20
+    assert np.isfinite(ahead.covariances_m2).all()

@@ -101,6 +101,7 @@ def facts(scores: Scores) -> list[str]:
         f"Scored against {scores['truth']}.",
         f"Share of each hand's time: {states}.",
         *([" ".join(counts)] if counts else []),
+        *_coverage_when_forecast(scores),
         *(f"Note: {note}." for note in scores["notes"]),
     ]
 
@@ -114,6 +115,15 @@ def as_text(recordings: list[Scores]) -> str:
                 lines += ["", PARTS[part][0], *aligned(table(scores, part, intervals=False, shortest_s=0.5))]
         lines += ["", verdict(scores), ""]
     return "\n".join(lines + (aligned(comparison(recordings)) if len(recordings) > 1 else [])).rstrip()
+
+
+def _coverage_when_forecast(scores: Scores) -> list[str]:
+    if not (scores["world"] and scores["world"]["missed"]):
+        return []
+    levels = dict(scores["world"]["calibration"])
+    at = levels.pop("x").index(0.95)
+    held = (f"{figure({'value': shares[at]}, 100, 1, False)}% at {horizon}" for horizon, shares in levels.items())
+    return [f"Leaving out the missed, the 95% regions held {', '.join(held)}."]
 
 
 def _at_one_second(scores: Scores, part: str) -> dict[str, Any]:
