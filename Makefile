@@ -1,4 +1,4 @@
-.PHONY: demo test
+.PHONY: demo test gpu
 
 demo:
 	@scripts/setup-venv demo
@@ -10,3 +10,8 @@ test:
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/pytest
+
+gpu:
+	python3 -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'
+	python3 -m pytest --confcutdir tests/cuda tests/cuda
+	PYTHONPATH=. python3 benchmarks/gpu.py

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,7 +11,7 @@ from ego_forecast_ros.trajectories.adaptation import Adapter, Guess
 from ego_forecast_ros.trajectories.baselines import extrapolate
 from ego_forecast_ros.trajectories.outcomes import Outcomes
 
-from support import stamp
+from support import call, stamp
 
 NOISE_M = (0.002, 0.002, 0.004)
 
@@ -128,11 +131,11 @@ def test_it_leans_on_damped_velocity_when_the_network_is_worse():
 
 @pytest.mark.parametrize("sigma_m", [0.03, 0.2])
 def test_regions_of_the_wrong_size_come_to_hold_95_percent_in_bounded_memory(sigma_m, monkeypatch):
-    monkeypatch.setattr(memory, "CAPACITY", 500)
+    monkeypatch.setattr(memory, "CAPACITY", 512)
     adapter, _, covered = adapt(*wander(7000), damped, sigma_m)
     assert 0.92 < covered[3000:].mean() < 0.975
     assert_allclose(adapter.skill.coverage, 0.95, atol=0.02)
-    assert len(adapter.memory) == 500
+    assert len(adapter.memory) == 512
 
 
 def test_outcomes_that_leave_the_view_are_corrected_for(monkeypatch):
@@ -143,3 +146,23 @@ def test_outcomes_that_leave_the_view_are_corrected_for(monkeypatch):
     monkeypatch.setattr(Outcomes, "_guess", lambda *_: np.full(6, np.nan))  # which drops them
     _, _, naive = adapt(palms_m, velocities_m, damped, 0.08, lambda n: travel_m[n] > 0.145)
     assert covered[2000:].mean() > max(naive[2000:].mean() + 0.03, 0.9)
+
+
+def test_a_full_memory_wakes_no_blas_thread():
+    program = """
+import os, pathlib, time, numpy as np
+from ego_forecast_ros.trajectories.memory import CAPACITY, Memory
+def others():
+    tasks = (task for task in pathlib.Path("/proc/self/task").iterdir() if task.name != str(os.getpid()))
+    return [(task / "schedstat").read_text() for task in tasks]
+memory, keys = Memory(), np.random.default_rng(0).random((CAPACITY, 256), "f4")
+for key in keys:
+    memory.add(0, np.zeros((30, 3)), key, 0)
+while (before := others()) != (time.sleep(0.3) or others()):
+    pass
+memory.correction(keys[:2])
+time.sleep(0.1)
+print(others() == before)
+"""
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("NUM_THREADS")}
+    assert call(sys.executable, "-c", program, env=environment).strip() == "True"

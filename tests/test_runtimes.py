@@ -27,12 +27,9 @@ def test_the_torch_and_onnx_weights_are_one_network(name, monkeypatch):
         network.check_against(lambda *inputs: [1.1 * output for output in reference(*inputs)])
 
 
-@pytest.mark.parametrize(
-    "torch_device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not HAS_CUDA, reason="no GPU"))]
-)
-def test_the_pipeline_gives_the_same_results_through_torch(frames, results, pretend_gpu, monkeypatch, torch_device):
+def test_the_pipeline_gives_the_same_results_through_torch(frames, results, pretend_gpu, monkeypatch):
     real = with_torch.FixedNetwork
-    monkeypatch.setattr(with_torch, "FixedNetwork", lambda weights, _: real(weights, torch_device))
+    monkeypatch.setattr(with_torch, "FixedNetwork", lambda weights, _: real(weights, "cpu"))
     forecaster = Forecaster()
     assert str(forecaster.device) == "running on CUDA"
     result = [forecaster.step(frame) for frame in frames[:12]][-1]

@@ -8,7 +8,7 @@ from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import unit
 from ego_forecast_ros.timing import NS_PER_S
 
-PALM_COVARIANCE_M2 = 0.005**2 * np.eye(3)
+PALM_COVARIANCE_M2 = 0.008**2 * np.eye(3)  # holds 95% of the errors on the rendered scene
 MAX_BRIDGE_S = 0.25
 DRIFT_M_S = 0.4  # one sigma of what the palm may do along its ray meanwhile
 # A depth that changes faster than a hand can is something else's, showing through the hole.

@@ -1,11 +1,14 @@
 """Remember how the network erred at moments like this one."""
 
+import math
+
 import numpy as np
 
 from ego_forecast_ros.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
 
 CAPACITY = 3072  # about five minutes of one hand; the oldest go first
+BLOCK = 32  # one large product would wake BLAS's threads, which then spin between frames
 NEIGHBOURS = 10
 SHARPNESS = 14.0
 DOUBT = 0.4  # the weight of "no correction", in perfect neighbours
@@ -40,8 +43,9 @@ class Memory:
         """Return what to add to the offsets (B, 30, 3) of windows with these descriptions (B, N)."""
         corrections = np.zeros((len(descriptions), FUTURE_STEPS * 3), np.float32)
         if len(self) > NEIGHBOURS:
+            blocks = self._keys.reshape(-1, BLOCK, self._keys.shape[1])[: math.ceil(len(self) / BLOCK)]
             for correction, key in zip(corrections, _key(descriptions), strict=True):
-                likeness = self._keys[: len(self)] @ key
+                likeness = (blocks @ key).ravel()[: len(self)]
                 nearest = likeness.argpartition(-NEIGHBOURS)[-NEIGHBOURS:]
                 weights = np.exp(SHARPNESS * (likeness[nearest] - 1)) * self._trust[nearest]
                 correction[:] = weights @ self._misses[nearest] / (weights.sum() + DOUBT)
