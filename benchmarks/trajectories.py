@@ -14,8 +14,10 @@ import numpy as np
 
 from ego_forecast_ros import Forecaster
 from ego_forecast_ros.cli import main
+from ego_forecast_ros.geometry.poses import untransform_each
 from ego_forecast_ros.jobs import Job
 from ego_forecast_ros.process import configure_process
+from ego_forecast_ros.scene.recorded import read_motion, still_head
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.scoring.recordings import scene_moments
 from ego_forecast_ros.scoring.scorer import Scorer
@@ -118,11 +120,17 @@ def sources():
             )
 
 
+def share_in_view(path):
+    palms_m, poses = read_motion(path)
+    local_m = untransform_each((still_head(palms_m, 0.6, np.pi / 4, 0) if poses is None else poses)[:, None], palms_m)
+    return (abs(local_m[..., :2]) < local_m[..., 2:] * (0.7, 0.5)).all(2).any(1).mean()
+
+
 def scenes():
-    """The first 40 s of one person from each source, with one forecaster each."""
+    """40 s from each source, of the recordings whose hands are most in the rendered camera's view."""
     for seed, name in enumerate(TESTS, start=21):
         forecaster, scorer = Forecaster("cpu"), Scorer()
-        for path in people(DATA / "motion/test" / name)[0]:
+        for path in sorted((DATA / "motion/test" / name).glob("*.npz"), key=share_in_view, reverse=True):
             if scorer.duration_s < 40:
                 for moment in scene_moments(Scene(seed, 40, path, (424, 318)), forecaster, Job(path)):
                     scorer.add(moment)

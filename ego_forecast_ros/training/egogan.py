@@ -22,7 +22,7 @@ from ego_forecast_ros.training.mask_data import Moment, Moments, cut_moments, gi
 from ego_forecast_ros.training.run import Run
 
 CONFIG = {"widths": [16, 32, 48, 64], "habit": True}
-STEPS, BATCH_SIZE = 3_500, 32  # longer runs learn the few scenes by heart
+STEPS, BATCH_SIZE = 2_500, 32  # longer runs learn the few scenes by heart
 DISCRIMINATOR_WIDTH = 32
 MASK_WEIGHT, MAX_NORM = 20, 2.0
 MAX_VALIDATION_CLIPS, VALIDATION_STRIDE = 500, 6
