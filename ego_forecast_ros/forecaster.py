@@ -14,7 +14,7 @@ from ego_forecast_ros.geometry.camera import from_shares
 from ego_forecast_ros.geometry.poses import Estimate, invert, transform
 from ego_forecast_ros.hands.bridge import DepthBridge, palm_spread
 from ego_forecast_ros.hands.depth import palms_in_camera
-from ego_forecast_ros.hands.finder import HandFinder
+from ego_forecast_ros.hands.finder import HandFinder, Hands
 from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.masks.forecaster import MaskForecaster, MaskInputs
 from ego_forecast_ros.odometry.hybrid import HybridOdometry
@@ -123,7 +123,7 @@ class Forecaster:
         camera = self.anchor.step(frame, odometry.pose if odometry else None) if self.anchor else odometry
         watch.lap("odometry")
 
-        ahead = self._in_world(frame, odometry, camera, palms_camera_m, bridged_s)
+        ahead = self._in_world(frame, hands, odometry, camera, palms_camera_m, bridged_s)
         watch.lap("3D trajectories")
 
         inputs, masks, hand_mask = imaged.result()
@@ -146,6 +146,7 @@ class Forecaster:
     def _in_world(
         self,
         frame: Frame,
+        hands: Hands,
         odometry: Estimate | None,
         camera: Estimate | None,
         palms_camera_m: np.ndarray,
@@ -157,7 +158,7 @@ class Forecaster:
         if not (camera and odometry):
             return Trajectories((TrackState.NOT_ANCHORED,) * 2) if odometry else ahead
         ahead = moved(ahead, camera.pose @ invert(odometry.pose)) if self.anchor else ahead
-        spread_m2 = palm_spread(palms_camera_m @ camera.pose[:3, :3].T, bridged_s)[:, None]
+        spread_m2 = palm_spread(palms_camera_m @ camera.pose[:3, :3].T, bridged_s, hands.palms)[:, None]
         if self.anchor or self._external:
             spread_m2 = spread_m2 + pose_spread(ahead.positions_m, camera)
         return replace(ahead, covariances_m2=ahead.covariances_m2 + spread_m2)

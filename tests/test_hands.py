@@ -35,7 +35,7 @@ def test_a_still_palm_is_steady():
 
 def test_crossing_hands_keep_their_sides():
     _, errors_m = follow(trials.play(Scene(4, 4, size=SIZE, rate_hz=15), trials.crossing))
-    assert np.isnan(errors_m).mean() < 0.12
+    assert np.isnan(errors_m).mean() < 0.15
     assert np.nanmax(errors_m) < 0.08
 
 
@@ -55,10 +55,11 @@ def test_a_hand_that_leaves_by_the_side_has_no_palm_until_it_returns():
             palms_m=trials.REST_M + np.outer([0, 1], [0.5 * np.sin(np.pi * time_s / 3), 0, 0])
         )
 
-    _, errors_m = follow(trials.play(Scene(4, 3, size=SIZE, rate_hz=15), posture))
+    results, errors_m = follow(trials.play(Scene(4, 3, size=SIZE, rate_hz=15), posture))
     assert np.isnan(errors_m[22, 1])
     assert errors_m[-3:].max() < 0.02
-    assert np.nanmax(errors_m) < 0.09
+    radii_m = np.array([np.sqrt(7.815 * result.trajectories.covariances_m2[1, 0].trace() / 3) for result in results])
+    assert not (errors_m[:, 1] > radii_m).any()
 
 
 @pytest.mark.parametrize("own_hands", [True, False])

@@ -8,7 +8,9 @@ from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import unit
 from ego_forecast_ros.timing import NS_PER_S
 
-PALM_COVARIANCE_M2 = 0.008**2 * np.eye(3)  # holds 95% of the errors on the rendered scene
+# One sigma, sized to hold 95% of the errors on the rendered scene. A palm at the image's edge may really be beyond it.
+PALM_ERROR_M, EDGE_ERROR_M, EDGE_SHARE = 0.008, 0.025, 0.43
+IDENTITY = np.eye(3)
 MAX_BRIDGE_S = 0.25
 DRIFT_M_S = 0.4  # one sigma of what the palm may do along its ray meanwhile
 # A depth that changes faster than a hand can is something else's, showing through the hole.
@@ -39,7 +41,8 @@ class DepthBridge:
         return palms_m, bridged_s
 
 
-def palm_spread(from_camera_m: np.ndarray, bridged_s: np.ndarray) -> np.ndarray:
+def palm_spread(from_camera_m: np.ndarray, bridged_s: np.ndarray, in_image: np.ndarray) -> np.ndarray:
     """The covariances (2, 3, 3) of perceived palms. Outcomes share this error, so they cannot show it."""
     along_m = unit(from_camera_m) * (DRIFT_M_S * bridged_s)[:, None]
-    return PALM_COVARIANCE_M2 + along_m[:, None] * along_m[..., None]
+    errors_m = np.where(abs(in_image).max(1) > EDGE_SHARE, EDGE_ERROR_M, PALM_ERROR_M)
+    return errors_m[:, None, None] ** 2 * IDENTITY + along_m[:, None] * along_m[..., None]
