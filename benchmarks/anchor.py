@@ -1,4 +1,4 @@
-"""Palm error in the robot's frame over five minutes, with the marker in view for 1.25 s of every 6.25 s."""
+"""Palm error in the robot's frame over five minutes, with the marker there for 1.25 s of every 6.25 s."""
 
 from dataclasses import replace
 

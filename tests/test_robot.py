@@ -97,7 +97,7 @@ def test_a_marker_anchors_the_forecasts_and_corrections_are_not_motion():
     bare, marked, moved = Scene(4), trials.with_marker(Scene(4), trials.MARKER), trials.with_marker(Scene(4), shifted)
     anchored, plain, rows = Forecaster("cpu", marker=trials.MARKER), Forecaster("cpu"), []
     for index, scene in enumerate([bare] * 4 + [marked] * 8 + [bare] * 24 + [moved] * 4):
-        frame, truth = scene.render(index, trials.travelling(index / 60))
+        frame, truth = scene.render(index, trials.travelling(index / 120))
         rows.append((anchored.track(frame), plain.track(frame), truth))
     for result, _, _ in rows[:4]:
         assert result.trajectories.states == (TrackState.NOT_ANCHORED,) * 2
@@ -113,7 +113,7 @@ def test_a_marker_anchors_the_forecasts_and_corrections_are_not_motion():
     assert 0 < added_m2[4] < added_m2[28]
     assert rows[-1][0].pose_covariance[3:, 3:].trace() < rows[35][0].pose_covariance[3:, 3:].trace()
     dark = replace(frame, stamp_ns=stamp(40), rgb=0 * frame.rgb)
-    later = [anchored.track(f) for f in (dark, *(bare.render(n, trials.travelling(0.66))[0] for n in (41, 42)))]
+    later = [anchored.track(f) for f in (dark, *(bare.render(n, trials.travelling(0.33))[0] for n in (41, 42)))]
     assert later[-1].trajectories.states == (TrackState.NOT_ANCHORED,) * 2
 
 

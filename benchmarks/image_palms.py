@@ -1,0 +1,32 @@
+"""The 2D forecast on the test clips, against their model-labelled palms. Usage: image_palms.py DATA"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from ego_forecast_ros import Forecaster, open_recording
+from ego_forecast_ros.process import configure_process
+from ego_forecast_ros.trajectories.baselines import extrapolate
+
+if __name__ == "__main__":
+    configure_process()
+    decays, errors = (0, 0.7, 0.8, 0.9, 0.95, 1), []
+    for path in sorted(Path(sys.argv[1]).glob("video/test/*.npz")):
+        with np.load(path) as data:
+            labels = dict(zip(data["frame"].tolist(), data["palm_px"], strict=True))
+        forecaster, seen_px = Forecaster(), []
+        for n, frame in enumerate(open_recording(path.with_suffix(".mp4"))):
+            result = forecaster.track(frame)
+            seen_px.append(result.palms_px)
+            if n >= 9:
+                velocity = (seen_px[n] - seen_px[n - 3]) / 3
+                paths = np.array(
+                    [result.future_palms_px, *(seen_px[n][:, None] + extrapolate(velocity, d, 30) for d in decays)]
+                )
+                for step in (step for step in range(30) if n + 1 + step in labels):
+                    errors += list(np.linalg.norm(paths[:, :, step] - labels[n + 1 + step], axis=2).T / frame.size[0])
+    errors = np.array(errors)[np.isfinite(errors).all(1)]
+    ours, still, *damped, constant = 100 * errors.mean(0)
+    print(f"{len(errors)} outcomes; 1 s ADE in % of the width: forecast {ours:.2f}, hold still {still:.2f},")
+    print(f"constant velocity {constant:.2f}, best damped velocity {min(damped):.2f}")
