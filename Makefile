@@ -1,5 +1,9 @@
 .PHONY: demo test gpu
 
+PYTEST = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/pytest
+# It counts lost frames, so nothing else may load the machine.
+ALONE = tests/test_two_machines.py
+
 demo:
 	@scripts/setup-venv demo
 	.venv/bin/python -m ego_forecast_ros.nodes.demo
@@ -9,7 +13,8 @@ test:
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/pytest
+	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
+	$(PYTEST) $(ALONE)
 
 gpu:
 	python3 -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'

@@ -12,11 +12,13 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import rclpy
+from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
@@ -84,7 +86,12 @@ def main():
             answers.append((began_s, 1000 * (now_s - began_s), any(valid), finite))
 
     node.create_subscription(PointCloud2, "/ego_forecast/trajectories", on_cloud, 100)
-    threading.Thread(target=rclpy.spin, args=(node,), daemon=True).start()
+
+    def listen():
+        with suppress(ExternalShutdownException):
+            rclpy.spin(node)
+
+    (listener := threading.Thread(target=listen, daemon=True)).start()
     launched_s, process = (
         time.monotonic(),
         subprocess.Popen([sys.executable, "-m", "ego_forecast_ros.nodes.forecaster"]),
@@ -125,6 +132,7 @@ def main():
     ):
         print(f"latency {np.median(part):.1f} ms, p99 {np.quantile(part, 0.99):.1f} ms; memory {rows[-1, 2]:.0f} MB")
     rclpy.shutdown()
+    listener.join()
 
 
 if __name__ == "__main__":
