@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -61,7 +62,7 @@ class Teacher:
         from transformers import Sam2Config, Sam2Model
 
         try:
-            config = Sam2Config.from_pretrained(TEACHER)
+            config: Any = Sam2Config.from_pretrained(TEACHER)
             config.prompt_encoder_config.image_size = TEACHER_SIDE_PX
             config.vision_config.backbone_feature_sizes = [[TEACHER_SIDE_PX // n] * 2 for n in (4, 8, 16)]
             self._model = Sam2Model.from_pretrained(TEACHER, config=config).eval()
