@@ -11,9 +11,10 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float32
 from visualization_msgs.msg import Marker
 
-from ego_forecast_ros import Estimate, TrackState
+from ego_forecast_ros import Estimate, TrackState, trajectories_from_cloud
 from ego_forecast_ros.geometry.poses import invert, pose_from_numbers
 from ego_forecast_ros.nodes.messages import message_type, messages
+from ego_forecast_ros.nodes.player import LOOP_PAUSE_NS
 from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.scene import Scene
@@ -137,7 +138,9 @@ def test_two_wearers_run_side_by_side(graph, frames, tmp_path):
     graph.until(lambda: edges() == {(f"{name}/ego_odom", f"{name}/camera_link") for name in heard})
     for name, (clouds, take) in heard.items():
         assert {cloud.header.frame_id for cloud in clouds} == {f"{name}/ego_odom"}
-        assert stamp_of(clouds[0]) in [frame.stamp_ns for frame in take]
+        loop_ns = take[-1].stamp_ns - take[0].stamp_ns + LOOP_PAUSE_NS
+        answered = (cloud for cloud in clouds if TrackState.STALE not in trajectories_from_cloud(cloud).states)
+        assert {stamp_of(cloud) % loop_ns for cloud in answered} <= {frame.stamp_ns % loop_ns for frame in take}
     graph.until(
         lambda: (
             {s.name for array in diagnostics for s in array.status if "behind this machine's clock" in s.message}

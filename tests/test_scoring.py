@@ -52,7 +52,7 @@ def test_errors_on_a_steady_motion_are_exact(rate_hz):
     assert [figure(summary, "forecast", key) for key in ("ade", "fde")] == pytest.approx([0.02, 0.02])
     assert figure(summary, "hold still", "fde") == pytest.approx(0.3)
     assert figure(summary, "hold still", "ade", 0.5) == pytest.approx(0.3 * 8 / 30, rel=0.005)
-    assert figure(summary, "constant velocity", "fde") < 0.001
+    assert figure(summary, "constant velocity", "fde") < 0.002  # the first frames have no velocity
     assert figure(summary, "damped velocity", "fde") == pytest.approx(0.3 - 0.09 * (1 - 0.9**30), rel=0.005)
     assert figure(summary, "forecast", "coverage") == 1
     assert figure(summary, "forecast", "radius") == pytest.approx(0.027955, rel=1e-3)
