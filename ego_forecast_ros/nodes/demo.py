@@ -19,7 +19,11 @@ def main() -> int:
     local = {"ROS_LOCALHOST_ONLY": "1"} if os.environ.get("ROS_DISTRO") == "humble" else {}
     environment = os.environ | local | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
     video = next_demo_dir() / FILE_NAMES[0]
-    commands = [["recorder", "-p", f"video:={video}"], ["forecaster"], ["player", "-p", "scene:=true"]]
+    commands = [
+        ["recorder", "-p", f"video:={video}"],
+        ["forecaster", "-p", "check_clock:=false"],
+        ["player", "-p", "scene:=true"],
+    ]
     nodes = []
     try:
         scene_bag()
