@@ -1,5 +1,6 @@
 """Start the installed nodes as real processes, and talk to them from this one."""
 
+import os
 import signal
 import subprocess
 import time
@@ -35,8 +36,8 @@ class Process(subprocess.Popen):
 
     @property
     def output(self):
-        self.log.seek(0)
-        return self.log.read().decode()
+        """The process shares the file's offset, so reading must not move it."""
+        return os.pread(self.log.fileno(), 1 << 24, 0).decode(errors="replace")
 
     def interrupt(self):
         """Ctrl-C as `ros2 launch` delivers it: twice."""
