@@ -1,7 +1,7 @@
 """Rigid transforms. `a_T_b` is a 4x4 matrix that takes points in frame b into frame a."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -91,6 +91,11 @@ def pose_from_numbers(xyz_xyzw: np.ndarray) -> np.ndarray | None:
     if not (np.isfinite(xyz_xyzw).all() and abs(math.hypot(*xyz_xyzw[3:]) - 1) < 0.02):
         return None
     return pose_from(rotation_from_quaternion(xyz_xyzw[3:]), xyz_xyzw[:3])
+
+
+def pose_from_parts(at: Any, turn: Any) -> np.ndarray | None:
+    """The same, from a message's position and quaternion."""
+    return pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
 
 
 def interpolate(first: np.ndarray, last: np.ndarray, share: float) -> np.ndarray:

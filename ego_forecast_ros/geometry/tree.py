@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ego_forecast_ros.geometry.poses import invert, pose_from_numbers
+from ego_forecast_ros.geometry.poses import invert, pose_from_parts
 
 Edge = tuple[str, str, np.ndarray]  # parent, child and parent_T_child
 
@@ -26,10 +26,9 @@ class FrameTree:
         """Take a TFMessage."""
         for edge in message.transforms:
             frames = edge.header.frame_id.lstrip("/"), edge.child_frame_id.lstrip("/")
-            at, turn = edge.transform.translation, edge.transform.rotation
             if not static:
                 self.add_moving(*frames)
-            elif (pose := pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))) is not None:
+            elif (pose := pose_from_parts(edge.transform.translation, edge.transform.rotation)) is not None:
                 self.add_static(*frames, pose)
 
     def between(self, a: str, b: str) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.geometry.poses import Estimate, interpolate, move_covariance, pose_from_numbers
+from ego_forecast_ros.geometry.poses import Estimate, interpolate, move_covariance, pose_from_numbers, pose_from_parts
 from ego_forecast_ros.timing import NS_PER_S
 
 POSE_KINDS = ("geometry_msgs/PoseStamped", "nav_msgs/Odometry")
@@ -31,8 +31,7 @@ def decode_pose(message: Any) -> Estimate | None:
     pose, covariance = message.pose, np.zeros((6, 6))
     if hasattr(pose, "covariance"):
         pose, covariance = pose.pose, np.reshape(pose.covariance, (6, 6))
-    at, turn = pose.position, pose.orientation
-    matrix = pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
+    matrix = pose_from_parts(pose.position, pose.orientation)
     # -1 marks an unknown estimate, and odometry that has lost its way gives variances in the thousands.
     if (
         matrix is None

@@ -6,6 +6,7 @@ import numpy as np
 
 from ego_forecast_ros.cloud import covariances_of, points_from_cloud, positions_of
 from ego_forecast_ros.errors import EgoForecastError, NoForecastError
+from ego_forecast_ros.sources.images import stamp_of
 from ego_forecast_ros.timing import NS_PER_S
 from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState
 
@@ -27,9 +28,8 @@ class ForecastClient:
         self._latest: tuple[int, str, np.ndarray] | None = None
 
     def update(self, cloud: Any) -> None:
-        stamp = cloud.header.stamp
         self._latest = (
-            int(stamp.sec) * NS_PER_S + int(stamp.nanosec),
+            stamp_of(cloud),
             cloud.header.frame_id,
             points_from_cloud(cloud).copy(),
         )
