@@ -18,7 +18,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["ego_forecast_ros*"]), "ego_forecast_ros.models"],
     package_dir={"ego_forecast_ros.models": "models"},
-    package_data={"": ["*.json", "*.md", "*.npz", "*.onnx", "*.xml", "py.typed"]},
+    package_data={"": ["*.cu", "*.json", "*.md", "*.npz", "*.onnx", "*.xml", "py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml", *glob("ego_forecast_ros/nodes/*.xml")]),
@@ -39,7 +39,7 @@ setup(
         "pyrealsense2>=2.55; sys_platform == 'linux' and platform_machine == 'x86_64'",
     ],
     extras_require={
-        "cuda": [TORCH, "cupy-cuda13x"],
+        "cuda": [TORCH, "cupy-cuda13x", "onnx"],
         "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard", "transformers>=4.56"],
         "open3d": [
             "open3d-cpu>=0.18; sys_platform == 'linux' and platform_machine == 'x86_64'",

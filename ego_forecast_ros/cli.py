@@ -138,6 +138,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--convergence", choices=CONVERGENCES, help="for paper USST; default: quick on labelled sets only")
     fit.add_argument("--head-motion", choices=HEAD_MOTIONS, help=f"EgoGAN's variant; default: {HEAD_MOTIONS[0]}")
     fit.add_argument("--adversarial-masks", action="store_true", help="give EgoGAN a discriminator on its masks")
+    fit.add_argument("--prune", action="store_true", help="make a faster segmenter that imitates the one in --init")
 
     teach = command("teach", "have SAM 2.1 label more frames of a corpus, for training the segmenter")
     teach.add_argument("--data", type=Path, metavar="DIR", required=True, help="reads video/train, writes video/taught")

@@ -19,6 +19,7 @@ from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.masks.forecaster import MaskForecaster, MaskInputs
 from ego_forecast_ros.odometry.hybrid import HybridOdometry
 from ego_forecast_ros.odometry.tracker import Odometry
+from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.robot.anchor import Anchor
 from ego_forecast_ros.robot.marker import Marker, read_marker
@@ -95,7 +96,7 @@ class Forecaster:
     def _step(self, frame: Frame, then: Callable[[MaskInputs], Masks]) -> tuple[Tracking, Masks]:
         """A second core runs odometry beside the segmenter, and then the image's forecasts beside the world's."""
         watch, begun = Stopwatch(), []
-        depth_m, intrinsics = frame.depth_m, frame.intrinsics
+        picture, depth_m, intrinsics = self.device.frames.picture(frame), frame.depth_m, frame.intrinsics
 
         def begin_odometry() -> None:
             if depth_m is not None and intrinsics and not self._external:
@@ -103,10 +104,11 @@ class Forecaster:
                 begun.append(self._helper.start(watch, "odometry", work))
 
         def in_image() -> tuple[MaskInputs, Masks, np.ndarray]:
-            inputs = self._masks.gather(frame, hands, self._image_palms.step(frame.stamp_ns, hands.palms, frame.rgb))
+            offsets = self._image_palms.step(frame.stamp_ns, hands.palms, picture)
+            inputs = self._masks.gather(frame.stamp_ns, picture, hands, offsets)
             return inputs, then(inputs), hands.mask(frame.size)
 
-        hands = self._hands.step(frame, begin_odometry)
+        hands = self._hands.step(frame, picture, begin_odometry)
         watch.lap("hands")
         for work in begun:
             work.result()
@@ -123,7 +125,7 @@ class Forecaster:
         camera = self.anchor.step(frame, odometry.pose if odometry else None) if self.anchor else odometry
         watch.lap("odometry")
 
-        ahead = self._in_world(frame, hands, odometry, camera, palms_camera_m, bridged_s)
+        ahead = self._in_world(frame.stamp_ns, picture, hands, odometry, camera, palms_camera_m, bridged_s)
         watch.lap("3D trajectories")
 
         inputs, masks, hand_mask = imaged.result()
@@ -145,7 +147,8 @@ class Forecaster:
 
     def _in_world(
         self,
-        frame: Frame,
+        stamp_ns: int,
+        picture: Picture,
         hands: Hands,
         odometry: Estimate | None,
         camera: Estimate | None,
@@ -154,7 +157,7 @@ class Forecaster:
     ) -> Trajectories:
         """Tracks stay in the odometry's frame, so that an anchor's corrections never look like motion."""
         odom_T_camera = odometry.pose if odometry else None
-        ahead = self.trajectories.step(frame.stamp_ns, odom_T_camera, _seen_from(odometry, palms_camera_m), frame.rgb)
+        ahead = self.trajectories.step(stamp_ns, odom_T_camera, _seen_from(odometry, palms_camera_m), picture)
         if not (camera and odometry):
             return Trajectories((TrackState.NOT_ANCHORED,) * 2) if odometry else ahead
         ahead = moved(ahead, camera.pose @ invert(odometry.pose)) if self.anchor else ahead

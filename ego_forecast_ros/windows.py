@@ -1,5 +1,7 @@
 """Sliding windows, sampled by time, so that any camera rate gives the same horizons."""
 
+from typing import Any
+
 import numpy as np
 
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ, continues
@@ -34,9 +36,8 @@ def fill_gaps(rows: np.ndarray) -> np.ndarray:
 class Window:
     """Keeps just enough rows to sample at `ages_steps` (thirtieths of a second, oldest first) before the newest."""
 
-    def __init__(self, ages_steps: np.ndarray, hold_oldest: bool = False) -> None:
+    def __init__(self, ages_steps: np.ndarray) -> None:
         self._ages_ns = (ages_steps * (NS_PER_S / STEP_HZ)).astype(np.int64)
-        self._hold_oldest = hold_oldest
         self._stamps_ns, self._rows, self._count = np.zeros(0, np.int64), np.zeros(0), 0
 
     @property
@@ -70,9 +71,19 @@ class Window:
         return self.rows[abs(self.stamps_ns - (self.stamps_ns[-1] - self._ages_ns)[:, None]).argmin(1)]
 
     def sample(self) -> np.ndarray:
-        """Return one row per age. Times before the first row give NaN, unless `hold_oldest`."""
+        """Return one row per age. Times before the first row give NaN."""
         wanted_ns = self.stamps_ns[-1] - self._ages_ns
         rows = resample(self.stamps_ns, self.rows, wanted_ns)
-        if not self._hold_oldest:
-            rows[wanted_ns < self.stamps_ns[0] - JITTER_NS] = np.nan
+        rows[wanted_ns < self.stamps_ns[0] - JITTER_NS] = np.nan
         return rows
+
+
+class Reel(Window):
+    """A window of references, for things that are large or on a GPU."""
+
+    def add(self, stamp_ns: int, item: Any) -> list[Any]:
+        """Return the item nearest to each age."""
+        row = np.empty(1, object)
+        row[0] = item
+        self.push(stamp_ns, row)
+        return list(self.nearest()[:, 0])

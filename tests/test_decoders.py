@@ -18,7 +18,7 @@ from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.sources.assembly import decode_frame
 from ego_forecast_ros.sources.compressed import decode_compressed_depth, decode_file, decode_rvl
-from ego_forecast_ros.sources.images import decode_depth, decode_intrinsics
+from ego_forecast_ros.sources.images import decode_intrinsics, raw_depth
 from ego_forecast_ros.topics.bag import messages
 
 import drivers
@@ -52,7 +52,7 @@ def test_rvl_matches_bytes_worked_out_from_the_codecs_rules():
 
 @pytest.mark.parametrize(("encoding", "codec"), CODECS)
 def test_compressed_depth_is_the_same_as_raw(encoding, codec):
-    depth_m = decode_depth(drivers.packed_depth(messages, HEAD, DEPTH_M, encoding, codec))
+    depth_m = raw_depth(drivers.packed_depth(messages, HEAD, DEPTH_M, encoding, codec)).metres()
     assert_allclose(np.nan_to_num(depth_m), DEPTH_M, atol=1e-3)
 
 

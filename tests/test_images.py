@@ -14,8 +14,8 @@ from ego_forecast_ros.sources.assembly import decode_frame
 from ego_forecast_ros.sources.images import (
     COLOUR_ENCODINGS,
     decode_colour,
-    decode_depth,
     decode_intrinsics,
+    raw_depth,
 )
 
 RGB = np.random.default_rng(0).integers(0, 256, (32, 40, 3), np.uint8)
@@ -44,7 +44,7 @@ def test_every_layout_gives_the_same_pixels(padding):
             (DEPTH_MM.astype(f"{order}u2"), "16UC1"),
             ((DEPTH_MM / 1000).astype(f"{order}f4"), "32FC1"),
         ):
-            assert_array_equal(depth_to_mm(decode_depth(image(pixels, encoding, padding))), DEPTH_MM)
+            assert_array_equal(depth_to_mm(raw_depth(image(pixels, encoding, padding)).metres()), DEPTH_MM)
 
 
 @given(

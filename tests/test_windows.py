@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ego_forecast_ros.windows import Window
+from ego_forecast_ros.windows import JITTER_NS, Reel, Window
 
 from support import stamp
 
@@ -13,11 +13,13 @@ AGES = np.array([30, 10, 1, 0])
 
 @given(st.lists(st.integers(1_000_000, 300_000_000), min_size=1, max_size=80), st.sampled_from([0, 18 * 10**17]))
 def test_a_straight_line_is_sampled_exactly_at_any_rate(periods_ns, epoch_ns):
-    window = Window(AGES, hold_oldest=True)
+    window = Window(AGES)
     times_ns = np.cumsum(periods_ns)
     for time_ns in times_ns.tolist():
         window.push(epoch_ns + time_ns, np.array([time_ns / 1e9]))
-    assert_allclose(window.sample()[:, 0], np.maximum(times_ns[-1] / 1e9 - AGES / 30, times_ns[0] / 1e9), atol=1e-6)
+    wanted_s, first_s = times_ns[-1] / 1e9 - AGES / 30, times_ns[0] / 1e9
+    expected_s = np.where(wanted_s < first_s - JITTER_NS / 1e9, np.nan, np.maximum(wanted_s, first_s))
+    assert_allclose(window.sample()[:, 0], expected_s, atol=1e-6)
 
 
 @pytest.mark.parametrize("next_index", [60, 39, 5], ids=["gap", "repeat", "rewind"])
@@ -40,3 +42,10 @@ def test_memory_is_bounded():
     for index in range(5000):
         window.push(stamp(index), np.zeros(1))
         assert len(window.rows) < 100
+
+
+def test_a_reel_gives_the_very_items_nearest_to_each_age():
+    reel, items = Reel(AGES), [np.zeros(3) for _ in range(50)]
+    for index, item in enumerate(items):
+        nearest = reel.add(stamp(index, 20), item)
+    assert all(a is items[n] for a, n in zip(nearest, (29, 42, 48, 49), strict=True))

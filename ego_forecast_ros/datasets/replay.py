@@ -11,6 +11,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.masks.features import PastFeatures
+from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.sources.video import read_video
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
@@ -38,7 +39,10 @@ def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> Replayed:
     palms = []
     for frame in frames:
         hands = finder.step(frame)
-        offsets, past = image_palms.step(frame.stamp_ns, hands.palms, frame.rgb), features.step(frame.stamp_ns, hands)
+        offsets, past = (
+            image_palms.step(frame.stamp_ns, hands.palms, Picture(frame.rgb)),
+            features.step(frame.stamp_ns, hands),
+        )
         palms.append(hands.palms)
     ages_s = np.array([frames[-1].stamp_ns - frame.stamp_ns for frame in frames]) / NS_PER_S
     earlier = abs(ages_s - VELOCITY_SPAN_STEPS / STEP_HZ).argmin()

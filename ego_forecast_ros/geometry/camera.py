@@ -81,11 +81,19 @@ def from_shares(shares: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return (shares + 0.5) * size - 0.5
 
 
+def shrinking_sizes(start: tuple[int, int], end: tuple[int, int]) -> list[tuple[int, int]]:
+    """Halve, which averages pixels at a fraction of the cost of INTER_AREA, then interpolate what is left."""
+    sizes = []
+    while start[0] >= 2 * end[0] and start[1] >= 2 * end[1]:
+        sizes.append(start := (start[0] // 2, start[1] // 2))
+    return sizes if sizes[-1:] == [end] else [*sizes, end]
+
+
 def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize by halving, which averages pixels at a fraction of the cost of INTER_AREA, then interpolate."""
-    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
-        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
-    return cv2.resize(image, size)
+    """Always a copy."""
+    for step in shrinking_sizes((image.shape[1], image.shape[0]), size):
+        image = cv2.resize(image, step)
+    return image
 
 
 def read_at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:

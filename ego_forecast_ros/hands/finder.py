@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.camera import shrink, to_shares
+from ego_forecast_ros.geometry.camera import to_shares
 from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.hands.identity import NEIGHBOURS, Identities
+from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network
 
 PALM_RADIUS_CELLS = 4
@@ -41,13 +42,16 @@ class HandFinder:
     def __init__(self, segmenter: Network) -> None:
         self._segmenter, self._identities = segmenter, Identities()
 
-    def step(self, frame: Frame, meanwhile: Callable[[], object] = lambda: None) -> Hands:
+    def step(
+        self, frame: Frame, picture: Picture | None = None, meanwhile: Callable[[], object] = lambda: None
+    ) -> Hands:
         """`meanwhile` is called just before the network, which leaves Python free to other threads."""
-        small = shrink(frame.rgb, INPUT_SIZE)
+        small = (picture or Picture(frame.rgb)).shrunk(INPUT_SIZE)
+        rgb, depth_m = small.shrunk(GRID_SIZE).array(), frame.depth_m
+        batch = small.pixels()[None]
         meanwhile()
-        logits = self._segmenter(small[None])[0][0]
+        logits = self._segmenter(batch)[0][0]
         (hand, side, palm), stranger = logits[:3], logits[3:].sum(0)
-        rgb, depth_m = shrink(small, GRID_SIZE), frame.depth_m
         if depth_m is not None:
             depth_m = cv2.resize(depth_m, GRID_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
         cores = self._identities.step(frame.stamp_ns, hand, side, stranger, rgb, depth_m)

@@ -1,26 +1,19 @@
 """Forecast hand masks with EgoGAN."""
 
-from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.hands.finder import Hands
 from ego_forecast_ros.masks.features import PastFeatures, assemble
-from ego_forecast_ros.masks.paper_inputs import (
-    PAPER_FRAMES,
-    PAPER_SPAN_STEPS,
-    fit_frame,
-    normalise_video,
-    split_by_hand,
-)
-from ego_forecast_ros.runtimes.select import Network
-from ego_forecast_ros.timing import MASK_HORIZONS_S, NS_PER_S, STEP_HZ, continues
+from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, PAPER_SPAN_STEPS, fitted_size, split_by_hand
+from ego_forecast_ros.picture import Picture
+from ego_forecast_ros.timing import MASK_HORIZONS_S
+from ego_forecast_ros.windows import Reel
 
-PAPER_AGES_NS = (np.linspace(PAPER_SPAN_STEPS - 1, 0, PAPER_FRAMES) * NS_PER_S / STEP_HZ).astype(np.int64)
+PAPER_AGES_STEPS = np.linspace(PAPER_SPAN_STEPS - 1, 0, PAPER_FRAMES)
 SAME_HORIZON_S = 0.02
 
 
@@ -28,37 +21,32 @@ class MaskInputs(NamedTuple):
     stamp_ns: int
     hands: Hands
     palm_offsets: np.ndarray
-    images: Sequence[np.ndarray] = ()  # for the `paper` preset, whose features cannot be cached
+    images: Sequence[Any] = ()  # for the `paper` preset, whose features cannot be cached
 
 
 class MaskForecaster:
     """`gather` must see every frame. `forecast` shares no state with it, and may skip frames."""
 
-    def __init__(self, egogan: Network) -> None:
+    def __init__(self, egogan: Any) -> None:
         if egogan.weights.config["head_motion"] == "given":
             raise EgoForecastError(f"{egogan.weights} needs the true future head motion, so only `evaluate` can run it")
         self._egogan, self._horizons_s = egogan, egogan.weights.config["horizons_s"]
-        self._images: deque[tuple[int, np.ndarray]] = deque()
+        self._paper = egogan.live[0] if egogan.weights.preset == "paper" else None
+        self._images, self._size = Reel(PAPER_AGES_STEPS), (0, 0)
         self._past = PastFeatures()
 
-    def gather(self, frame: Frame, hands: Hands, palm_offsets: np.ndarray) -> MaskInputs:
-        if self._egogan.weights.preset == "realtime":
-            return MaskInputs(frame.stamp_ns, hands, palm_offsets)
-        image, images = fit_frame(frame.rgb), self._images
-        if images and not (continues(images[-1][0], frame.stamp_ns) and images[-1][1].shape == image.shape):
-            images.clear()
-        images.append((frame.stamp_ns, image))
-        while len(images) > 1 and images[1][0] <= frame.stamp_ns - PAPER_AGES_NS[0]:
-            images.popleft()
-        ages_ns = np.array([frame.stamp_ns - stamp_ns for stamp_ns, _ in images])
-        nearest = abs(ages_ns - PAPER_AGES_NS[:, None]).argmin(1)
-        return MaskInputs(frame.stamp_ns, hands, palm_offsets, [images[n][1] for n in nearest])
+    def gather(self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray) -> MaskInputs:
+        if not self._paper:
+            return MaskInputs(stamp_ns, hands, palm_offsets)
+        if (size := fitted_size(*picture.size)) != self._size:
+            self._images.clear()
+            self._size = size
+        return MaskInputs(stamp_ns, hands, palm_offsets, self._images.add(stamp_ns, picture.shrunk(size).pixels()))
 
     def forecast(self, inputs: MaskInputs) -> np.ndarray:
         """Return probabilities (3, 2, h, w), by horizon and hand; NaN at a horizon that the model lacks."""
-        if inputs.images:
-            either = self._egogan(normalise_video(np.array(inputs.images))[None])[0][0, :, 0]
-            masks = split_by_hand(either, inputs.hands.probabilities)
+        if self._paper:
+            masks = split_by_hand(self._paper(inputs.images)[0], inputs.hands.probabilities)
         else:
             past = self._past.step(inputs.stamp_ns, inputs.hands)
             masks = self._egogan(assemble(past, inputs.palm_offsets, self._egogan.weights.config)[None])[0][0]

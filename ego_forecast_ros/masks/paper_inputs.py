@@ -1,5 +1,7 @@
 """`paper` EgoGAN's video input, and the way from its single mask to two hands."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -10,15 +12,24 @@ PAPER_FRAMES, PAPER_SPAN_STEPS = 8, 64  # every ninth frame at 30 Hz
 MAX_WIDTH_PX = 2 * PAPER_HEIGHT_PX
 
 
+def fitted_size(width: int, height: int) -> tuple[int, int]:
+    """The paper's height, and the nearest width that the decoder's skips allow."""
+    cells = round(PAPER_HEIGHT_PX * width / height / PAPER_CELL_PX)
+    return min(max(cells, 1) * PAPER_CELL_PX, MAX_WIDTH_PX), PAPER_HEIGHT_PX
+
+
 def fit_frame(rgb: np.ndarray) -> np.ndarray:
-    """Resize a whole frame to the paper's height and the nearest width that the decoder's skips allow."""
-    cells = round(PAPER_HEIGHT_PX * rgb.shape[1] / rgb.shape[0] / PAPER_CELL_PX)
-    return shrink(rgb, (min(max(cells, 1) * PAPER_CELL_PX, MAX_WIDTH_PX), PAPER_HEIGHT_PX))
+    return shrink(rgb, fitted_size(rgb.shape[1], len(rgb)))
+
+
+def scale_video(levels: Any) -> Any:
+    """Standardise an array or a tensor of values from 0 to 255."""
+    return (levels / 255 - 0.45) / 0.225
 
 
 def normalise_video(frames: np.ndarray) -> np.ndarray:
     """Map bytes (..., 8, H, W, 3) to (..., 3, 8, H, W)."""
-    return np.moveaxis((frames.astype(np.float32) / 255 - 0.45) / 0.225, -1, -4)
+    return np.moveaxis(scale_video(frames.astype(np.float32)), -1, -4)
 
 
 def split_by_hand(masks: np.ndarray, current: np.ndarray) -> np.ndarray:
@@ -28,5 +39,5 @@ def split_by_hand(masks: np.ndarray, current: np.ndarray) -> np.ndarray:
         left, right = (cv2.distanceTransform((~hand).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1e4) for hand in present)
         is_right = cv2.resize(left - right, masks.shape[:0:-1]) > 0
     else:
-        is_right = np.arange(masks.shape[2]) >= masks.shape[2] / 2
-    return np.stack([masks * ~is_right, masks * is_right], 1)
+        is_right = np.arange(masks.shape[2])[None] >= masks.shape[2] / 2
+    return masks[:, None] * np.array([~is_right, is_right], np.float32)

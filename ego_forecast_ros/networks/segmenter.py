@@ -37,6 +37,19 @@ class FoldedConv(nn.Conv2d):
         super().__init__(inputs, outputs, kernel, stride, kernel // 2, groups=groups)
         self.register_buffer("gain", torch.ones(outputs, 1, 1, 1))
 
+    def plain(self) -> nn.Conv2d:
+        """The same convolution, with the gain multiplied in."""
+        conv = nn.Conv2d(
+            self.in_channels,
+            self.out_channels,
+            self.weight.shape[2],
+            self.stride[0],
+            self.padding[0],
+            groups=self.groups,
+        )
+        conv.load_state_dict({"weight": self.weight * self.gain, "bias": self.bias})
+        return conv.requires_grad_(False)
+
     def forward(self, input: Tensor) -> Tensor:
         weight = self.weight * self.gain
         if self.groups > 1 and self.stride[0] > 1 and input.requires_grad:
@@ -77,16 +90,17 @@ class Segmenter(nn.Module):
     mean: Tensor
     per_std: Tensor
 
-    def __init__(self, widths: list[int], outputs: int = 3) -> None:
-        """`widths` are the decoder's, from stride 16 down to 4."""
+    def __init__(self, widths: list[int], outputs: int = 3, expanded: list[int] | None = None) -> None:
+        """`widths` are the decoder's, from stride 16 down to 4. `expanded` are the blocks', if they are pruned."""
         super().__init__()
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
         self.register_buffer("per_std", 1 / torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
         self.stem = FoldedConv(3, 16, 3, 2)
         inputs = [16, *(shape[1] for shape in BLOCKS)]
+        shapes = [(expanded[n] if expanded else shape[0], *shape[1:]) for n, shape in enumerate(BLOCKS)]
         self.blocks = nn.ModuleList(
             InvertedResidual(inputs[n], shape, nn.Hardswish() if n >= FIRST_HARD_SWISH else nn.ReLU(inplace=True))
-            for n, shape in enumerate(BLOCKS)
+            for n, shape in enumerate(shapes)
         )
         # Telling left from right takes the whole picture, and where in it a pixel lies.
         self.position = nn.Parameter(torch.zeros(1, inputs[-1], INPUT_SIZE[1] // 32, INPUT_SIZE[0] // 32))
@@ -102,12 +116,20 @@ class Segmenter(nn.Module):
         return (torch.zeros(1, INPUT_SIZE[1], INPUT_SIZE[0], 3, dtype=torch.uint8),)
 
     def forward(self, rgb: Tensor) -> Tensor:
+        return self.decode(self.encode(rgb))
+
+    def encode(self, rgb: Tensor) -> list[Tensor]:
+        """Return the trunk's features at strides 4, 8, 16 and 32."""
         x = functional.hardswish(self.stem((rgb.permute(0, 3, 1, 2).float() - self.mean) * self.per_std))
         skips = []
         for n, block in enumerate(self.blocks):
             x = block(x)
             if n in SKIPS:
                 skips.append(x)
+        return [*skips, x]
+
+    def decode(self, features: list[Tensor]) -> Tensor:
+        *skips, x = features
         x = self.context(x + self.position.to(x.dtype))
         for lateral, merge in zip(self.laterals, self.merges, strict=True):
             x = merge(double(x) + lateral(skips.pop()))

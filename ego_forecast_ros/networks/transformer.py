@@ -41,9 +41,9 @@ class Attention(nn.Module):
         mixed = functional.dropout(scores.softmax(-1), self.dropout, self.training) @ values
         return self.proj(mixed.transpose(1, 2).reshape(-1, int(queries.shape[1]), self.heads * self.head_width))
 
-    def forward(self, tokens: Tensor, hidden: Tensor | None = None) -> Tensor:
-        """Self-attention. With `hidden`, only as many tokens as it covers serve as keys."""
-        return self.query(tokens, *self.remember(tokens if hidden is None else tokens[:, : hidden.shape[1]]), hidden)
+    def forward(self, tokens: Tensor, count: int | None = None, hidden: Tensor | None = None) -> Tensor:
+        """Self-attention. With `count`, only that many tokens serve as keys."""
+        return self.query(tokens, *self.remember(tokens if count is None else tokens[:, :count]), hidden)
 
 
 class EncoderBlock(nn.Module):
@@ -54,8 +54,8 @@ class EncoderBlock(nn.Module):
         self.norm1, self.norm2 = nn.LayerNorm(width, eps), nn.LayerNorm(width, eps)
         self.attn, self.mlp, self.drop_path = attn, mlp, drop_path
 
-    def forward(self, tokens: Tensor, *mask: Tensor) -> Tensor:
-        tokens = tokens + self._drop(self.attn(self.norm1(tokens), *mask))
+    def forward(self, tokens: Tensor, *keys: int | Tensor | None) -> Tensor:
+        tokens = tokens + self._drop(self.attn(self.norm1(tokens), *keys))
         return tokens + self._drop(self.mlp(self.norm2(tokens)))
 
     def _drop(self, branch: Tensor) -> Tensor:

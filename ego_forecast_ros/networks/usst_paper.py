@@ -37,10 +37,10 @@ class TemporalEncoder(nn.Module):
             self.encoder_blocks.append(EncoderBlock(EMBEDDING, attn, mlp, DROP_PATH_PER_BLOCK * n))
         self.norm = nn.LayerNorm(EMBEDDING)
 
-    def forward(self, tokens: Tensor, hidden: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, observed: int, hidden: Tensor | None) -> Tensor:
         tokens = self.time_embed(tokens)
         for block in self.encoder_blocks:
-            tokens = block(tokens, hidden)
+            tokens = block(tokens, observed, hidden)
         return self.norm(tokens)
 
 
@@ -56,9 +56,9 @@ class PaperTransition(nn.Module):
         self.layer_norm_w = nn.LayerNorm(STATE)
         self.phi_w = relu_mlp(STATE + EMBEDDING, EMBEDDING, EMBEDDING)
 
-    def forward(self, visual: Tensor, track: Tensor, hidden: Tensor) -> Tensor:
+    def forward(self, visual: Tensor, track: Tensor, hidden: Tensor | None) -> Tensor:
         """Return one emission per row of `track`. Only observed steps, of states and memory alike, become keys."""
-        observed = hidden.shape[1]
+        observed = int(visual.shape[1])
         memory = self.layer_norm_h(self.time_embed_h(self.phi_x(torch.cat([visual, track[:, :observed]], 2))))
         evidence = self.attn_h.remember(memory)
         states, history = [track.new_zeros(len(track), 1, STATE)], []
@@ -66,7 +66,7 @@ class PaperTransition(nn.Module):
             if step < observed:
                 history.append(self.attn_w.remember(states[-1]))
                 keys, values = (torch.cat(part, 2) for part in zip(*history, strict=True))
-            recalled = self.attn_w.query(states[-1], keys, values, hidden[:, : step + 1])
+            recalled = self.attn_w.query(states[-1], keys, values, None if hidden is None else hidden[:, : step + 1])
             belief = self.layer_norm_wb(torch.cat([states[-1], recalled], 2))
             belief = self.layer_norm_wh(torch.cat([belief, self.attn_h.query(belief, *evidence, hidden)], 2))
             latent = self.prior_mean(self.prior_mlp(belief))
@@ -102,10 +102,21 @@ class PaperUsst(nn.Module):
 
         Only the first `observed` (B,) rows of a sample are read; `embeddings` need no others, and may be shared.
         """
-        future = torch.arange(points.shape[1], device=points.device) >= observed[:, None]
-        hidden = future[:, : int(observed.max())]
-        track = self.encoder_traj(self.location_feature(points.masked_fill(future[..., None], 0)), hidden)
-        visual = self.encoder_vis(embeddings[:, : hidden.shape[1]], hidden[: len(embeddings)])
-        emitted = self.transition(visual.expand(len(track), -1, -1), track, hidden)
+        count = int(observed.max())
+        emitted = self.emit(
+            embeddings[:, :count], points, torch.arange(count, device=points.device) >= observed[:, None]
+        )
         log_variances = functional.softplus(self.predict_uncertainty(emitted.detach() if self.isolated else emitted))
-        return self.predict(emitted).tanh(), log_variances, self.predict_velo(emitted.detach()).tanh()
+        return self.positions(emitted), log_variances, self.predict_velo(emitted.detach()).tanh()
+
+    def emit(self, embeddings: Tensor, points: Tensor, hidden: Tensor | None) -> Tensor:
+        """Each row of `embeddings` is an observed step, unless `hidden` (B, rows) marks it for a sample."""
+        count = int(embeddings.shape[1])
+        past = points[:, :count] if hidden is None else points[:, :count].masked_fill(hidden[..., None], 0)
+        past = functional.pad(past, (0, 0, 0, int(points.shape[1]) - count))
+        track = self.encoder_traj(self.location_feature(past), count, hidden)
+        visual = self.encoder_vis(embeddings, count, None if hidden is None else hidden[: len(embeddings)])
+        return self.transition(visual.expand(len(track), -1, -1), track, hidden)
+
+    def positions(self, emitted: Tensor) -> Tensor:
+        return self.predict(emitted).tanh()

@@ -130,7 +130,7 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
 
     def _decode(self, capture: Capture) -> Frame | None:
         try:
-            return decode_frame(*capture)
+            return decode_frame(*capture, self._forecaster.device.frames)
         except EgoForecastError as error:
             self._health.rejected += 1
             self._health.rejection = str(error)

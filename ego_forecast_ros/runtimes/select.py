@@ -2,13 +2,14 @@
 
 import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
 from ego_forecast_ros.runtimes.weights import Models, Weights, find_weights, require_torch
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, check_choice
@@ -17,13 +18,14 @@ from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, check_choice
 class Network(Protocol):
     weights: Weights
 
-    def __call__(self, *inputs: np.ndarray) -> Sequence[np.ndarray]: ...
+    def __call__(self, *inputs: Any) -> Sequence[np.ndarray]: ...
 
 
 @dataclass(frozen=True)
 class Device:
     name: str  # "cpu" or "cuda"
     unused_gpu_reason: str | None = None
+    frames: Frames = field(default=ON_CPU, repr=False, compare=False)
 
     def __str__(self) -> str:
         running = "running on CUDA" if self.name == "cuda" else "running on the CPU"
@@ -35,7 +37,7 @@ class Device:
 def load_networks(
     names: Sequence[str], device: str = DEFAULT_DEVICE, models: Models = None
 ) -> tuple[list[Network], Device]:
-    """Load networks onto one device. "auto" takes CUDA only if the `realtime` networks there agree with the CPU."""
+    """Load networks onto one device. "auto" takes CUDA only if the networks and kernels there agree with the CPU."""
     check_choice("device", device, DEVICES)
     found = find_weights(models)
     weights, reason = [found[name] for name in names], None
@@ -43,9 +45,11 @@ def load_networks(
         reason = "device is set to cpu"
         if device != "cpu":
             try:
-                return [_on_cuda(one) for one in weights], Device("cuda")
-            except (ImportError, OSError, RuntimeError, AssertionError) as error:  # a CPU-only torch fails an assertion
-                reason = str(error)
+                return _on_cuda(weights)
+            except EgoForecastError:
+                raise
+            except Exception as error:  # a broken install fails in many ways: a CPU-only torch fails an assertion
+                reason = str(error).strip() or repr(error)
     if device == "cuda":
         raise EgoForecastError(f"device is cuda, but CUDA cannot be used: {reason or 'no NVIDIA GPU and driver found'}")
     return [_on_cpu(one) for one in weights], Device("cpu", reason)
@@ -55,21 +59,18 @@ def _on_cpu(weights: Weights) -> Network:
     if weights.preset == "realtime":
         return OnnxNetwork(weights)
     require_torch(weights.state_path)
-    from ego_forecast_ros.runtimes.with_torch import TorchNetwork
+    from ego_forecast_ros.runtimes.with_torch import PaperNetwork
 
-    return TorchNetwork(weights, "cpu")
+    return PaperNetwork(weights)
 
 
-def _on_cuda(weights: Weights) -> Network:
-    if find_spec("torch") is None:
-        raise ImportError('torch is not installed; run `pip install ".[cuda]"` in the checkout')
-    from ego_forecast_ros.runtimes.with_torch import FixedNetwork, TorchNetwork
+def _on_cuda(weights: Sequence[Weights]) -> tuple[list[Network], Device]:
+    for package in ("torch", "cupy"):
+        if find_spec(package) is None:
+            raise ImportError(f'{package} is not installed; run `pip install ".[cuda]"` in the checkout')
+    from ego_forecast_ros.runtimes.cuda.start import checked_frames, load_on_cuda
 
-    if weights.preset == "paper":
-        return TorchNetwork(weights, "cuda")
-    network = FixedNetwork(weights, "cuda")
-    network.check_against(OnnxNetwork(weights))
-    return network
+    return [load_on_cuda(one) for one in weights], Device("cuda", frames=checked_frames())
 
 
 def gpu_present() -> bool:

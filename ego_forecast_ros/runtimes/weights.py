@@ -53,8 +53,8 @@ def read_weights(path: Path) -> dict[str, Weights]:
 
 
 def require_torch(path: Path) -> None:
-    if find_spec("torch") is None:
-        raise EgoForecastError(f'{path} is a paper preset, which needs torch; run `pip install ".[train]"`')
+    if missing := [package for package in ("torch", "onnx") if find_spec(package) is None]:
+        raise EgoForecastError(f'{path} is a paper preset, which needs {missing[0]}; run `pip install ".[train]"`')
 
 
 def _read_card(path: Path) -> Weights:

@@ -1,6 +1,7 @@
 """Run a network through ONNX Runtime."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -9,16 +10,27 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.runtimes.weights import Weights
 
 
-class OnnxNetwork:
-    def __init__(self, weights: Weights) -> None:
-        self.weights, path = weights, weights.state_path.with_suffix(".onnx")
+class OnnxGraph:
+    def __init__(self, model: str | bytes, threads: int) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # on networks this small a second thread costs more than it saves
-        try:
-            self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise EgoForecastError(f"cannot load {path}: {error}") from error
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # its threads sleep between calls
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._names = [argument.name for argument in self._session.get_inputs()]
 
-    def __call__(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
-        return self._session.run(None, dict(zip(self._names, inputs, strict=True)))
+    def __call__(self, *inputs: Any) -> Sequence[np.ndarray]:
+        return self._session.run(None, dict(zip(self._names, map(np.asarray, inputs), strict=True)))
+
+    def keep(self, *inputs: Any) -> np.ndarray:
+        return self(*inputs)[0]
+
+
+class OnnxNetwork(OnnxGraph):
+    """A `realtime` preset. On networks this small a second thread costs more than it saves."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights, path = weights, weights.state_path.with_suffix(".onnx")
+        try:
+            super().__init__(str(path), threads=1)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise EgoForecastError(f"cannot load {path}: {error}") from error

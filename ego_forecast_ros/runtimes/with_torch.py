@@ -1,69 +1,57 @@
-"""Run a network through torch: any preset on CUDA, and the `paper` presets on the CPU too."""
+"""Run the `paper` presets, which are stored for torch alone."""
 
+import io
+import warnings
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
+from ego_forecast_ros.networks.live import ForecastMasks, live_parts
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.runtimes.weights import Weights
+from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
 
-TOLERANCE = 0.03  # of an output's largest value; GPUs convolve in reduced precision by default
+
+class Eager:
+    def __init__(self, method: Callable[..., Any], device: torch.device | str = "cpu") -> None:
+        self._method, self._device = method, device
+
+    def __call__(self, *inputs: Any) -> Sequence[np.ndarray]:
+        with torch.inference_mode():
+            outputs = self._method(*(torch.as_tensor(np.asarray(array), device=self._device) for array in inputs))
+        return [output.cpu().numpy() for output in as_tuple(outputs)]
 
 
-class TorchNetwork:
-    def __init__(self, weights: Weights, device: str) -> None:
-        self.weights, self._device = weights, device
-        self._network = load_network(weights).eval().requires_grad_(False).to(device)
+class PaperNetwork(Eager):
+    """Calling it, and `embed`, take any shapes, as scoring a dataset needs. `live` has the fast, fixed ones."""
 
-    def __call__(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
-        return self._run(self._network, inputs)
+    def __init__(self, weights: Weights, device: torch.device | str = "cpu") -> None:
+        self.weights, self.network = weights, load_network(weights).eval().requires_grad_(False).to(device)
+        super().__init__(self.network, device)
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        return self._run(self._network.embed, [images])[0]
+        return Eager(self.network.embed, self._device)(images)[0]
 
-    def _run(self, method: Callable[..., object], inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with torch.inference_mode():
-            return _arrays(method(*(torch.as_tensor(array, device=self._device) for array in inputs)))
-
-
-class FixedNetwork(TorchNetwork):
-    """A `realtime` network, whose shapes never change. On CUDA its whole forward pass is replayed as one graph."""
-
-    def __init__(self, weights: Weights, device: str) -> None:
-        super().__init__(weights, device)
-        self._inputs = [example.to(device) for example in self._network.example_inputs()]
-        self._graph = self._capture() if device == "cuda" else None
-
-    def __call__(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
-        for buffer, array in zip(self._inputs, inputs, strict=True):
-            buffer.copy_(torch.from_numpy(array))
-        if self._graph is None:
-            return _arrays(self._network(*self._inputs))
-        self._graph.replay()
-        return _arrays(self._outputs)
-
-    def check_against(self, reference: Callable[..., Sequence[np.ndarray]]) -> None:
-        """Raise unless a probe input gives the same outputs as the reference network."""
-        rng = np.random.default_rng(0)
-        examples = [buffer.cpu().numpy() for buffer in self._inputs]
-        probe = [(rng.random(x.shape) * (255 if x.dtype == np.uint8 else 1)).astype(x.dtype) for x in examples]
-        for ours, theirs in zip(self(*probe), reference(*probe), strict=True):
-            if not abs(ours - theirs).max() <= TOLERANCE * abs(theirs).max():
-                raise RuntimeError(f"{self.weights.architecture} disagrees with its CPU reference")
-
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        stream = torch.cuda.Stream()  # capture must follow a warm-up on a side stream
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):
-                self._network(*self._inputs)
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            self._outputs = self._network(*self._inputs)
-        return graph
+    @cached_property
+    def live(self) -> list[Any]:
+        """One runner for each of `live_parts`. Torch has the faster 3D convolutions."""
+        return [
+            Eager(part) if isinstance(part, ForecastMasks) else OnnxGraph(to_onnx(part), torch.get_num_threads())
+            for part in live_parts(self.network)
+        ]
 
 
-def _arrays(outputs: object) -> list[np.ndarray]:
-    return [torch.as_tensor(one).cpu().numpy() for one in (outputs if isinstance(outputs, tuple) else (outputs,))]
+def to_onnx(network: nn.Module) -> bytes:
+    model, examples = io.BytesIO(), network.example_inputs()  # type: ignore[operator]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # tracing warns about every fixed size, and ours are all fixed
+        torch.onnx.export(network, examples, model, dynamo=False, opset_version=17)  # type: ignore[arg-type]
+    return model.getvalue()
+
+
+def as_tuple(outputs: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return outputs if isinstance(outputs, tuple) else (outputs,)

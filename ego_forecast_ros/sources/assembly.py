@@ -10,7 +10,8 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.registration import Registration
 from ego_forecast_ros.geometry.tree import FrameTree
-from ego_forecast_ros.sources.images import decode_colour, decode_depth, decode_intrinsics, frame_of, stamp_of
+from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
+from ego_forecast_ros.sources.images import decode_intrinsics, frame_of, raw_colour, raw_depth, stamp_of
 
 SAME_LENS_PX = 2.0
 ALIGN_FIX = "have the driver align it (realsense2_camera: align_depth.enable:=true; Orbbec: depth_registration:=true)"
@@ -27,24 +28,31 @@ def base_topic(image_topic: str) -> str:
 
 
 def decode_frame(
-    colour: Any, depth: Any = None, camera_info: Any = None, depth_info: Any = None, tree: FrameTree | None = None
+    colour: Any,
+    depth: Any = None,
+    camera_info: Any = None,
+    depth_info: Any = None,
+    tree: FrameTree | None = None,
+    frames: Frames = ON_CPU,
 ) -> Frame:
-    rgb = decode_colour(colour)
+    """`frames` is where the pixels are converted."""
+    pixels = raw_colour(colour)
     if depth is None:
-        return Frame(stamp_of(colour), rgb)
-    depth_m, size = decode_depth(depth), (rgb.shape[1], rgb.shape[0])
-    depth_size, lens = (depth_m.shape[1], depth_m.shape[0]), decode_intrinsics(camera_info, size)
+        return frames.convert(stamp_of(colour), pixels)
+    samples = raw_depth(depth)
+    size, depth_size = ((image.shape[1], len(image)) for image in (pixels.pixels, samples.samples))
+    lens = decode_intrinsics(camera_info, size)
     names = frame_of(colour) or frame_of(depth), frame_of(depth) or frame_of(colour)
     if names[0] == names[1] and depth_size == size and not _another_lens(depth_info, lens, size):
-        return Frame(stamp_of(colour), rgb, depth_m, lens)
+        return frames.convert(stamp_of(colour), pixels, samples, lens)
     colour_T_depth = (tree or FrameTree()).between(*names)
     if depth_info is None or colour_T_depth is None:
         lack = "no camera_info is beside the depth topic" if depth_info is None else "/tf_static does not join the two"
         sizes = "depth is {}x{} in frame {!r} and colour {}x{} in {!r}".format(*depth_size, names[1], *size, names[0])
         raise EgoForecastError(f"{sizes}, and {lack}; supply that, or {ALIGN_FIX}")
     depth_lens = decode_intrinsics(depth_info, depth_size, "depth")
-    register = _registration(depth_lens, depth_size, lens, size, colour_T_depth.tobytes())
-    return Frame(stamp_of(colour), rgb, register(depth_m), lens)
+    registration = _registration(depth_lens, depth_size, lens, size, colour_T_depth.tobytes())
+    return frames.convert(stamp_of(colour), pixels, samples, lens, registration)
 
 
 def _another_lens(depth_info: Any, lens: Intrinsics, size: tuple[int, int]) -> bool:

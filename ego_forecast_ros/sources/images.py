@@ -1,6 +1,6 @@
 """Decode sensor_msgs images and calibration. Messages from rclpy and from rosbags both fit."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -40,28 +40,47 @@ def is_depth(image: Any) -> bool:
     return image.encoding in DEPTH_ENCODINGS
 
 
-def decode_colour(image: Any) -> np.ndarray:
+class RawColour(NamedTuple):
+    pixels: np.ndarray  # (H, W, bytes per pixel)
+    encoding: str
+
+    def rgb(self) -> np.ndarray:
+        conversion = COLOUR_ENCODINGS[self.encoding][1]
+        return self.pixels if conversion is None else cv2.cvtColor(self.pixels, conversion)
+
+
+class RawDepth(NamedTuple):
+    samples: np.ndarray  # (H, W) uint16 or float32, in either byte order
+    unit_m: float
+
+    def metres(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # NaNs of every kind mean unknown
+            return np.multiply(self.samples, self.unit_m, dtype=np.float32)
+
+
+def raw_colour(image: Any) -> RawColour:
     if hasattr(image, "format"):  # CompressedImage
-        bgr = decode_file(bytes(image.data), cv2.IMREAD_COLOR, f"a {image.format!r} image")
-        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+        return RawColour(decode_file(bytes(image.data), cv2.IMREAD_COLOR, f"a {image.format!r} image"), "bgr8")
     if image.encoding not in COLOUR_ENCODINGS:
         raise EgoForecastError(f"colour is {image.encoding!r}; it must be one of {', '.join(COLOUR_ENCODINGS)}")
-    channels, conversion = COLOUR_ENCODINGS[image.encoding]
+    channels = COLOUR_ENCODINGS[image.encoding][0]
     if channels == 2 and image.width % 2:
         raise EgoForecastError(f"a {image.encoding} image must have an even width, got {image.width}")
-    pixels = _rows(image, channels).reshape(image.height, image.width, channels)
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    return RawColour(_rows(image, channels).reshape(image.height, image.width, channels), image.encoding)
 
 
-def decode_depth(image: Any) -> np.ndarray:
+def raw_depth(image: Any) -> RawDepth:
     if hasattr(image, "format"):
-        return decode_compressed_depth(image.format, bytes(image.data))
+        return RawDepth(decode_compressed_depth(image.format, bytes(image.data)), 1.0)
     if image.encoding not in DEPTH_ENCODINGS:
         raise EgoForecastError(f"depth is {image.encoding!r}; it must be one of {', '.join(DEPTH_ENCODINGS)}")
     kind, unit_m = DEPTH_ENCODINGS[image.encoding]
     dtype = np.dtype((">" if image.is_bigendian else "<") + kind)
-    with np.errstate(invalid="ignore"):  # NaNs of every kind mean unknown
-        return np.multiply(_rows(image, dtype.itemsize).view(dtype), unit_m, dtype=np.float32)
+    return RawDepth(_rows(image, dtype.itemsize).view(dtype), unit_m)
+
+
+def decode_colour(image: Any) -> np.ndarray:
+    return raw_colour(image).rgb()
 
 
 def decode_intrinsics(info: Any, size: tuple[int, ...], stream: str = "colour") -> Intrinsics:

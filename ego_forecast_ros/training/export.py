@@ -2,7 +2,6 @@
 
 import json
 import logging
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 
 from ego_forecast_ros.runtimes.weights import FORMAT_VERSION, Weights
+from ego_forecast_ros.runtimes.with_torch import to_onnx
 from ego_forecast_ros.training.loop import Figures
 from ego_forecast_ros.training.run import Run
 
@@ -31,10 +31,7 @@ def export(run: Run, steps: int, network: Any, config: dict[str, Any], validate:
         validation = {name: round(value, 4) for name, value in validate().items()}
     np.savez(weights.state_path, **{key: value.numpy() for key, value in state.items()})
     if realtime:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # tracing warns about every fixed size, and ours are all fixed
-            path = weights.state_path.with_suffix(".onnx")
-            torch.onnx.export(network.cpu(), network.example_inputs(), path, dynamo=False, opset_version=17)
+        weights.state_path.with_suffix(".onnx").write_bytes(to_onnx(network.cpu()))
     card = {
         "format_version": FORMAT_VERSION,
         "architecture": weights.architecture,

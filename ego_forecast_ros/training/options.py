@@ -30,12 +30,15 @@ class Options:
     convergence: str | None = None
     head_motion: str | None = None
     adversarial_masks: bool = False
+    prune: bool = False
 
     def check(self, preset: str) -> None:
         """Refuse options that would have no effect on this model."""
         paper = preset == "paper"
         if paper and self.model not in BACKBONES:
             raise EgoForecastError(f"{self.model} has no paper preset")
+        if self.prune and not self.init:
+            raise EgoForecastError("--prune needs --init, the segmenter to prune")
         applies = {
             "backbone": paper and self.backbone in BACKBONES[self.model],
             "backbone_weights": paper and not self.init,
@@ -43,6 +46,7 @@ class Options:
             "convergence": paper and self.model != "egogan",
             "head_motion": self.model == "egogan" and (paper or self.head_motion != "given"),
             "adversarial_masks": self.model == "egogan",
+            "prune": self.model == "segmenter",
         }
         for name, fits in applies.items():
             if getattr(self, name) and not fits:

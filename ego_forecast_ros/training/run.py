@@ -1,12 +1,15 @@
 """One training run, as seen by one of its processes."""
 
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, distributed
+from torch.utils.data import DataLoader
 
 from ego_forecast_ros.datasets.base import Dataset
 from ego_forecast_ros.errors import EgoForecastError
@@ -16,6 +19,8 @@ from ego_forecast_ros.runtimes.weights import Weights
 from ego_forecast_ros.training.options import Options
 
 FINE_TUNING_STEPS = 600
+MAX_WORKERS = 14
+Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,22 @@ class Run:
             for epoch in set(epochs.tolist())
         }
         return [int(orders[epoch][place]) for epoch, place in zip(epochs.tolist(), places, strict=True)]
+
+    def batches(self, make: Callable[[int], Batch], steps: int) -> Callable[[int], Batch]:
+        """Wrap `make`, for calls with each step in turn. Beside a GPU the spare cores make the batches ahead."""
+        workers = min((os.cpu_count() or 1) // self.processes - 1, MAX_WORKERS) if self.device.type == "cuda" else 0
+        if workers < 1:
+            return make
+        coming: list[Iterator[Batch]] = []
+
+        def take(step: int) -> Batch:
+            if not coming:
+                numbers: Any = range(step, steps)
+                loader = DataLoader(numbers, None, num_workers=workers, collate_fn=make, multiprocessing_context="fork")
+                coming.append(iter(loader))
+            return next(coming[0])
+
+        return take
 
     def network(self, kind: Any, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Return the network to train and its configuration, which are the starting weights' if there are any."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ego_forecast_ros.datasets.labelled import Labelled
+from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import rescale_px, shrink
 from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.networks.blocks import double
@@ -32,6 +33,7 @@ from ego_forecast_ros.training.hand_data import (
 from ego_forecast_ros.training.hand_renders import render_examples
 from ego_forecast_ros.training.loop import Figures, descend, fit, warm_cosine
 from ego_forecast_ros.training.pretrained import download, read_state
+from ego_forecast_ros.training.pruning import PRUNED_WIDTHS, imitation_losses, prune
 from ego_forecast_ros.training.run import Run
 
 CONFIG = {"widths": [64, 32, 16], "outputs": 4}
@@ -43,6 +45,7 @@ RENDERED_SHARE = 0.18
 # Fine-tuning is partly gentler, and dwells on the backgrounds that fool the starting weights most.
 GENTLE_SHARE, MINED_PER_STEP, FOOLING_SHARE, FOOLING_REPEATS = 0.5, 2, 0.04, 2
 MAX_ROOMS = 400
+PRUNING_BATCHES, IMITATION_RATE = 96, 3e-3
 PALM_SPREAD_CELLS = 0.9
 
 
@@ -50,6 +53,9 @@ def train_segmenter(run: Run) -> None:
     rng, steps = run.rng(), run.steps(STEPS)
     read = read_own_clip if isinstance(run.dataset, Labelled) else read_labelled_clip
     training, held_out = find_clips(run.dataset, "*.npz")
+    network, config = run.network(Segmenter, CONFIG)
+    if run.options.prune and "expanded" in config:
+        raise EgoForecastError(f"{run.start} is already pruned")
     by_source: dict[str, list[Example]] = defaultdict(list)
     for path in progress(training, "reading clips"):
         by_source[source_of(path)] += read(path)
@@ -64,12 +70,57 @@ def train_segmenter(run: Run) -> None:
     backgrounds += read_photos(run.dataset.root)
     pools = [*real, render_examples(min(MAX_ROOMS, steps // 30 + 1), rng)]
 
-    network, config = run.network(Segmenter, CONFIG)
     if not run.start:
         load_pretrained_trunk(network)
     network.to(memory_format=torch.channels_last)
     if run.start:
         backgrounds += FOOLING_REPEATS * _fooling(run, network, backgrounds, MINED_PER_STEP * steps, rng)
+
+    def batch(rng: np.random.Generator, size: int) -> list[np.ndarray]:
+        pairs = [
+            [pools[n][rng.integers(len(pools[n]))] for n in pair]
+            for pair in rng.choice(len(pools), (size, 2), p=shares)
+        ]
+        examples = [
+            augment(wearer, stranger, backgrounds, rng, bool(run.start) and rng.random() < GENTLE_SHARE)
+            for wearer, stranger in pairs
+        ]
+        return [np.stack(part) for part in zip(*examples, strict=True)]
+
+    if run.options.prune:
+        original, config = network.eval(), config | {"expanded": PRUNED_WIDTHS}
+        network = Segmenter(**config).to(run.device).to(memory_format=torch.channels_last)
+        count = min(PRUNING_BATCHES, steps)
+        prune(original, network, (run.tensor(batch(rng, BATCH_SIZE)[0]) for _ in range(count)))
+        optimiser = torch.optim.AdamW(network.parameters(), IMITATION_RATE, weight_decay=0, fused=True)
+    else:
+        optimiser = _optimiser(network)
+    batch_at = run.batches(lambda step: batch(run.rng(step), run.batch_size(BATCH_SIZE)), steps)
+
+    def update(step: int) -> Figures:
+        rgb, labels, palms_px, _ = batch_at(step)
+        if run.options.prune:
+            for decoder in (network.context, network.laterals, network.merges):
+                decoder.eval()  # it keeps the original's statistics
+            with run.mixed_precision():
+                losses = imitation_losses(original, network, run.tensor(rgb))
+            descend(optimiser, torch.stack([*losses.values()]).sum())
+        else:
+            with run.mixed_precision():
+                logits = network(run.tensor(rgb))
+            palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
+            losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
+            descend(optimiser, losses["hand"] + 0.25 * (losses["side"] + losses["owner"]) + 0.08 * losses["palm"])
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def validate() -> Figures:
+        return _score(run, network, validation)
+
+    fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
+    export(run, steps, network, config, validate)
+
+
+def _optimiser(network: Segmenter) -> torch.optim.Optimizer:
     # Early and depthwise filters stay as ImageNet made them: they cost the most to train, and transfer well.
     for frozen in (network.stem, network.blocks[:FROZEN_BLOCKS]):
         frozen.requires_grad_(False)
@@ -79,29 +130,7 @@ def train_segmenter(run: Run) -> None:
     trunk = [p for p in network.blocks.parameters() if p.requires_grad]
     decoder = [p for name, p in network.named_parameters() if not name.startswith(("blocks", "stem"))]
     groups = [{"params": trunk, "lr": 4e-4}, {"params": decoder, "lr": 3e-3}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
-
-    def update(step: int) -> Figures:
-        rng = run.rng(step)
-        chosen = rng.choice(len(pools), (run.batch_size(BATCH_SIZE), 2), p=shares)
-        pairs = [[pools[n][rng.integers(len(pools[n]))] for n in pair] for pair in chosen]
-        batch = [
-            augment(wearer, stranger, backgrounds, rng, bool(run.start) and rng.random() < GENTLE_SHARE)
-            for wearer, stranger in pairs
-        ]
-        rgb, labels, palms_px, _ = map(np.stack, zip(*batch, strict=True))
-        with run.mixed_precision():
-            logits = network(run.tensor(rgb))
-        palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
-        losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
-        descend(optimiser, losses["hand"] + 0.25 * (losses["side"] + losses["owner"]) + 0.08 * losses["palm"])
-        return {name: loss.item() for name, loss in losses.items()}
-
-    def validate() -> Figures:
-        return _score(run, network, validation)
-
-    fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
-    export(run, steps, network, config, validate)
+    return torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
 
 
 def _fooling(

@@ -1,5 +1,7 @@
 """Size 95% regions from a model's own recent errors, for models that cannot tell how wrong they are."""
 
+import math
+from array import array
 from collections import deque
 
 import numpy as np
@@ -19,7 +21,7 @@ class ErrorCalibration:
 
     def __init__(self) -> None:
         self._pending: deque[tuple[int, np.ndarray]] = deque()
-        self._errors_m = [deque([PRIOR_RADIUS_M] * PRIOR_ERRORS, REMEMBERED_ERRORS) for _ in range(FUTURE_STEPS)]
+        self._errors_m = [array("d", [PRIOR_RADIUS_M] * PRIOR_ERRORS) for _ in range(FUTURE_STEPS)]
         self._radii_m: np.ndarray = np.full(FUTURE_STEPS, PRIOR_RADIUS_M)
         self._frames = 0
 
@@ -29,21 +31,28 @@ class ErrorCalibration:
 
     def step(self, stamp_ns: int, palms_m: np.ndarray, positions_m: np.ndarray) -> np.ndarray:
         """Score earlier forecasts against palms (2, 3), and return covariances for the new one (2, 30, 3)."""
-        pending, self._pending = self._pending, deque()
+        pending, self._pending, now_m = self._pending, deque(), palms_m.tolist()
         for made_ns, forecast_m in pending:
             step = round((stamp_ns - made_ns) * STEP_HZ / NS_PER_S)
             if made_ns < stamp_ns and step <= FUTURE_STEPS:
                 self._pending.append((made_ns, forecast_m))
                 if step:
-                    errors_m = np.linalg.norm(forecast_m[:, step - 1] - palms_m, axis=1)
-                    self._errors_m[step - 1].extend(errors_m[~np.isnan(errors_m)].tolist())
+                    errors_m = map(math.dist, forecast_m[:, step - 1].tolist(), now_m)
+                    self._errors_m[step - 1].extend(filter(math.isfinite, errors_m))
         self._pending.append((stamp_ns, positions_m.copy()))
         self._frames += 1
         if self._frames % REFRESH_FRAMES == 0:
-            radii_m = np.array([np.quantile(errors_m, 0.95, method="higher") for errors_m in self._errors_m])
+            radii_m = np.array([_trim_to_radius(errors_m) for errors_m in self._errors_m])
             # A slow camera leaves some steps without outcomes; they borrow from the next that has them.
             scored = np.flatnonzero([len(errors_m) > PRIOR_ERRORS for errors_m in self._errors_m])
             following = np.searchsorted(scored, np.arange(FUTURE_STEPS))
             self._radii_m = np.append(radii_m[scored], PRIOR_RADIUS_M)[following].clip(MIN_RADIUS_M)
         variances_m2 = np.where(np.isnan(positions_m[..., 0]), np.nan, self._radii_m**2 / CHI2_95[3])
         return variances_m2[..., None, None] * np.eye(3)
+
+
+def _trim_to_radius(errors_m: "array[float]") -> float:
+    """Drop the oldest errors, and return what 95% of the rest lie within."""
+    del errors_m[:-REMEMBERED_ERRORS]
+    rank = math.ceil(0.95 * (len(errors_m) - 1))
+    return float(np.partition(np.asarray(errors_m), rank)[rank])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import check_stamp
+from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.runtimes.weights import Models
 from ego_forecast_ros.settings import DEFAULT_DEVICE
@@ -59,7 +60,11 @@ class TrajectoryForecaster:
         self._history.clear()
 
     def step(
-        self, stamp_ns: int, world_T_camera: np.ndarray | None, palms_m: np.ndarray, rgb: np.ndarray | None = None
+        self,
+        stamp_ns: int,
+        world_T_camera: np.ndarray | None,
+        palms_m: np.ndarray,
+        rgb: np.ndarray | Picture | None = None,
     ) -> Trajectories:
         """Take the camera's optical frame (4, 4) and the palms (2, 3) in one world frame; NaN or None is unknown.
 
@@ -76,7 +81,8 @@ class TrajectoryForecaster:
         palms_m[~np.isfinite(palms_m).all(1)] = np.nan
         self._history.push(stamp_ns, np.vstack([palms_m, pose[:3].T]))
         rows = self._history.sample()
-        ready, positions_m, covariances_m2 = self._usst.in_world(stamp_ns, rows[:, 2:].swapaxes(1, 2), rows[:, :2], rgb)
+        poses, picture = rows[:, 2:].swapaxes(1, 2), Picture(rgb) if isinstance(rgb, np.ndarray) else rgb
+        ready, positions_m, covariances_m2 = self._usst.in_world(stamp_ns, poses, rows[:, :2], picture)
         states = tuple(
             TrackState.FORECAST if made else TrackState.NOT_SEEN if np.isnan(palm_m[0]) else TrackState.WARMING_UP
             for made, palm_m in zip(ready, palms_m, strict=True)
@@ -100,10 +106,10 @@ class ImageForecaster:
         self._usst = _predictor(network)
         self._history = History(IMAGE_SPEED_SHARES_S, self._usst.forget)
 
-    def step(self, stamp_ns: int, palms: np.ndarray, rgb: np.ndarray | None = None) -> np.ndarray:
+    def step(self, stamp_ns: int, palms: np.ndarray, picture: Picture | None = None) -> np.ndarray:
         """Map palms (2, 2) to offsets (2, 30, 2), all in shares of the image's width and height."""
         self._history.push(stamp_ns, palms)
-        return self._usst.in_image(stamp_ns, self._history.sample(), rgb)
+        return self._usst.in_image(stamp_ns, self._history.sample(), picture)
 
 
 def _checked_pose(world_T_camera: np.ndarray | None) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """`paper` USST's images and points, normalised as its authors do, for training and inference alike."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -27,9 +28,14 @@ def thumbnail(rgb: np.ndarray) -> np.ndarray:
     return cv2.resize(rgb, (IMAGE_PX, IMAGE_PX), interpolation=cv2.INTER_NEAREST)
 
 
+def scale_images(levels: Any) -> Any:
+    """Map an array or a tensor from 0 to 255 onto -1 to 1."""
+    return levels / 127.5 - 1
+
+
 def normalise_images(thumbnails: np.ndarray) -> np.ndarray:
-    """Map bytes (..., 64, 64, 3) to (..., 3, 64, 64), from -1 to 1."""
-    return np.moveaxis(thumbnails, -1, -3).astype(np.float32) / 127.5 - 1
+    """Map bytes (..., 64, 64, 3) to (..., 3, 64, 64)."""
+    return scale_images(np.moveaxis(thumbnails, -1, -3).astype(np.float32))
 
 
 @dataclass(frozen=True)

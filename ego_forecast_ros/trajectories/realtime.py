@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.adaptation import Adapter, Guess
@@ -21,7 +22,7 @@ class RealtimePredictor:
             self.adapter.outcomes[hand].clear()
 
     def in_world(
-        self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray, rgb: np.ndarray | None
+        self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray, picture: Picture | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """From poses (T, 3, 4) and palms (T, 2, 3), return which hands have a forecast, positions and covariances."""
         ready, now_m = _ready(palms_m), palms_m[-1]
@@ -40,7 +41,7 @@ class RealtimePredictor:
         factors_m = to_world[:, None] @ factors
         return ready, now_m[:, None] + offsets @ to_world.swapaxes(1, 2), factors_m @ factors_m.swapaxes(2, 3)
 
-    def in_image(self, stamp_ns: int, palms: np.ndarray, rgb: np.ndarray | None) -> np.ndarray:
+    def in_image(self, stamp_ns: int, palms: np.ndarray, picture: Picture | None) -> np.ndarray:
         """Return offsets. A hand that is seen but not yet ready holds still."""
         ready, still = _ready(palms), np.zeros((FUTURE_STEPS, 1)) * palms[-1, :, None]
         if not ready.any():
