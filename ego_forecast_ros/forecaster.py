@@ -1,11 +1,12 @@
 """The whole pipeline, one frame at a time."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from ego_forecast_ros.trajectories.forecaster import ImageForecaster, Trajectory
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
 
 NO_PALMS = np.full((2, 3), np.nan)
+IN_IMAGE = "2D trajectories and masks"
 Masks = TypeVar("Masks")
 
 
@@ -91,44 +93,51 @@ class Forecaster:
 
     def forecast_masks(self, tracking: Tracking) -> Result:
         """The second half of a step. It may skip frames, and may run in a thread of its own."""
-        return Result(**vars(tracking), future_masks=self._masks.forecast(tracking.mask_inputs))
+        watch, masks = Stopwatch(), self._masks.forecast(tracking.mask_inputs)
+        time_ms, stages_ms = watch.finish()["total"], tracking.stages_ms
+        stages_ms = stages_ms | {stage: stages_ms[stage] + time_ms for stage in (IN_IMAGE, "total")}
+        return Result(**vars(tracking) | {"stages_ms": stages_ms}, future_masks=masks)
 
     def _step(self, frame: Frame, then: Callable[[MaskInputs], Masks]) -> tuple[Tracking, Masks]:
-        """A second core runs odometry beside the segmenter, and then the image's forecasts beside the world's."""
-        watch, begun = Stopwatch(), []
-        picture, depth_m, intrinsics = self.device.frames.picture(frame), frame.depth_m, frame.intrinsics
+        """A second core runs odometry and flow beside the segmenter, then the image's forecasts beside the world's."""
+        watch, depth_m, intrinsics = Stopwatch(), frame.depth_m, frame.intrinsics
+        picture, begun = self.device.frames.picture(frame), dict[str, Future[Any]]()
 
-        def begin_odometry() -> None:
+        def begin(grey: np.ndarray) -> None:
             if depth_m is not None and intrinsics and not self._external:
                 work = partial(self._odometry.begin, frame.rgb, depth_m, intrinsics, self._last_hands)
-                begun.append(self._helper.start(watch, "odometry", work))
+                begun["odometry"] = self._helper.start(watch, "odometry", work)
+            begun["flow"] = self._helper.start(watch, IN_IMAGE, partial(self._masks.flow.step, frame.stamp_ns, grey))
 
-        def in_image() -> tuple[MaskInputs, Masks, np.ndarray]:
+        def in_image() -> tuple[MaskInputs, Masks]:
             offsets = self._image_palms.step(frame.stamp_ns, hands.palms, picture)
-            inputs = self._masks.gather(frame.stamp_ns, picture, hands, offsets)
-            return inputs, then(inputs), hands.mask(frame.size)
+            inputs = self._masks.gather(frame.stamp_ns, picture, hands, offsets, begun["flow"].result())
+            return inputs, then(inputs)
 
-        hands = self._hands.step(frame, picture, begin_odometry)
+        hands = self._hands.step(frame, picture, begin)
         watch.lap("hands")
-        for work in begun:
-            work.result()
-        imaged = self._helper.start(watch, "2D trajectories and masks", in_image)
+        labels = hands.mask(INPUT_SIZE)
+        imaged = self._helper.start(watch, IN_IMAGE, in_image)
 
         palms_px = from_shares(hands.palms, frame.size)
         palms_camera_m, bridged_s, self._last_hands = NO_PALMS.copy(), np.zeros(2), hands.anyones
         if depth_m is not None and intrinsics:
-            measured_m = palms_in_camera(palms_px, hands.mask(INPUT_SIZE), depth_m, intrinsics)
+            measured_m = palms_in_camera(palms_px, labels, depth_m, intrinsics)
             palms_camera_m, bridged_s = self._bridge.step(frame.stamp_ns, palms_px, measured_m, intrinsics)
         watch.lap("palms")
 
-        odometry = self._odometry.finish(hands.anyones) if begun else frame.head if self._external else None
+        odometry = frame.head if self._external else None
+        if "odometry" in begun:
+            watch.wait(begun["odometry"])
+            odometry = self._odometry.finish(hands.anyones)
         camera = self.anchor.step(frame, odometry.pose if odometry else None) if self.anchor else odometry
         watch.lap("odometry")
 
         ahead = self._in_world(frame.stamp_ns, picture, hands, odometry, camera, palms_camera_m, bridged_s)
         watch.lap("3D trajectories")
 
-        inputs, masks, hand_mask = imaged.result()
+        hand_mask = hands.mask(frame.size)
+        inputs, masks = imaged.result()
         tracking = Tracking(
             stamp_ns=frame.stamp_ns,
             hand_mask=hand_mask,

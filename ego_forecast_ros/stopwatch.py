@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Outcome = TypeVar("Outcome")
 
@@ -18,6 +18,11 @@ class Stopwatch:
         """Count the time since the last lap towards `stage`."""
         before_s, self._lap_s = self._lap_s, perf_counter()
         self.add(stage, self._lap_s - before_s)
+
+    def wait(self, work: "Future[Any]") -> None:
+        """Leave the wait out of the next lap: the work counts its own time."""
+        work.result()
+        self._lap_s = perf_counter()
 
     def add(self, stage: str, time_s: float) -> None:
         self._laps_ms[stage] = self._laps_ms.get(stage, 0) + 1000 * time_s

@@ -10,7 +10,7 @@ from ego_forecast_ros.datasets.base import MaskClip
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.hands.finder import HandFinder
-from ego_forecast_ros.masks.features import PastFeatures
+from ego_forecast_ros.masks.features import Flow, PastFeatures
 from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.sources.video import read_video
@@ -36,13 +36,11 @@ def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> Replayed:
     if not frames:
         raise EgoForecastError(f"{clip.video} holds no frames")
     finder, image_palms, features = HandFinder(segmenter), ImageForecaster(usst_image), PastFeatures()
-    palms = []
+    flow, palms = Flow(), []
     for frame in frames:
         hands = finder.step(frame)
-        offsets, past = (
-            image_palms.step(frame.stamp_ns, hands.palms, Picture(frame.rgb)),
-            features.step(frame.stamp_ns, hands),
-        )
+        offsets = image_palms.step(frame.stamp_ns, hands.palms, Picture(frame.rgb))
+        past = features.step(frame.stamp_ns, hands, flow.step(frame.stamp_ns, hands.grey))
         palms.append(hands.palms)
     ages_s = np.array([frames[-1].stamp_ns - frame.stamp_ns for frame in frames]) / NS_PER_S
     earlier = abs(ages_s - VELOCITY_SPAN_STEPS / STEP_HZ).argmin()

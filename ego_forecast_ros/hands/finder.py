@@ -43,13 +43,13 @@ class HandFinder:
         self._segmenter, self._identities = segmenter, Identities()
 
     def step(
-        self, frame: Frame, picture: Picture | None = None, meanwhile: Callable[[], object] = lambda: None
+        self, frame: Frame, picture: Picture | None = None, meanwhile: Callable[[np.ndarray], object] = lambda _: None
     ) -> Hands:
-        """`meanwhile` is called just before the network, which leaves Python free to other threads."""
+        """`meanwhile` gets `Hands.grey` just before the network runs, which leaves Python free to other threads."""
         small = (picture or Picture(frame.rgb)).shrunk(INPUT_SIZE)
         rgb, depth_m = small.shrunk(GRID_SIZE).array(), frame.depth_m
-        batch = small.pixels()[None]
-        meanwhile()
+        batch, grey = small.pixels()[None], cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+        meanwhile(grey)
         logits = self._segmenter(batch)[0][0]
         (hand, side, palm), stranger = logits[:3], logits[3:].sum(0)
         if depth_m is not None:
@@ -61,7 +61,7 @@ class HandFinder:
         return Hands(
             probabilities=regions * (0.5 + 0.5 * np.tanh(hand / 2)),
             palms=np.array([_palm(palm, *pair) for pair in (regions, regions[::-1])]),
-            grey=cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY),
+            grey=grey,
             logits=np.where(labels > 0, hand.clip(-EDGE_LOGIT, EDGE_LOGIT), np.float32(-EDGE_LOGIT)),
             anyones=(labels > 0) | ((hand > 0) & (stranger > 0)),
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from ego_forecast_ros.datasets.labelled import FORMAT_VERSION, Labelled
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.files import refuse_existing
+from ego_forecast_ros.files import refuse_existing, replacing
 from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import shrink
@@ -112,5 +112,5 @@ def _write_index(clips: list[dict[str, Any]], path: Path) -> None:
     every = max(min(VALIDATION_EVERY, len(clips)), 2)
     split = [clip | {"split": "train" if n % every else "val"} for n, clip in enumerate(clips, start=1)]
     index = {"format_version": FORMAT_VERSION, "labels": "model-labelled", "clips": split}
-    path.with_suffix(".partial").write_text(json.dumps(index, indent=1) + "\n")
-    path.with_suffix(".partial").replace(path)
+    with replacing(path) as file:
+        file.write(f"{json.dumps(index, indent=1)}\n".encode())

@@ -20,8 +20,8 @@ MAX_FLOW_CELLS = 3.0
 MASK_THRESHOLD = 0.35  # where a probability is drawn or scored as a mask
 
 
-class FrameEncoder:
-    """Each frame's features: its hand probabilities, and its optical flow in cells per thirtieth of a second."""
+class Flow:
+    """Each frame's optical flow (2, 48, 64), in cells per thirtieth of a second."""
 
     def __init__(self) -> None:
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
@@ -30,15 +30,18 @@ class FrameEncoder:
         self._stamp_ns: int | None = None
         self._grey = np.zeros(0, np.uint8)
 
-    def step(self, stamp_ns: int, hands: Hands) -> np.ndarray:
-        features = np.zeros((FRAME_CHANNELS, *GRID_SIZE[::-1]), np.float32)
-        features[:2] = hands.probabilities
+    def step(self, stamp_ns: int, grey: np.ndarray) -> np.ndarray:
+        flow = np.zeros((2, *grey.shape), np.float32)
         if self._stamp_ns is not None and continues(self._stamp_ns, stamp_ns):
             steps = (stamp_ns - self._stamp_ns) * STEP_HZ / NS_PER_S
-            backward = self._flow.calc(hands.grey, self._grey, None)  # type: ignore[call-overload]
-            features[2:] = (backward.transpose(2, 0, 1) / -steps).clip(-MAX_FLOW_CELLS, MAX_FLOW_CELLS)
-        self._stamp_ns, self._grey = stamp_ns, hands.grey
-        return features
+            backward = self._flow.calc(grey, self._grey, None)  # type: ignore[call-overload]
+            flow[:] = (backward.transpose(2, 0, 1) / -steps).clip(-MAX_FLOW_CELLS, MAX_FLOW_CELLS)
+        self._stamp_ns, self._grey = stamp_ns, grey
+        return flow
+
+
+def frame_features(hands: Hands, flow: np.ndarray) -> np.ndarray:
+    return np.concatenate([hands.probabilities, flow], dtype=np.float32)
 
 
 class Habit:
@@ -59,11 +62,11 @@ class Habit:
 
 class PastFeatures:
     def __init__(self) -> None:
-        self._encoder, self._habit, self._window = FrameEncoder(), Habit(), Window(PAST_AGES_STEPS)
+        self._habit, self._window = Habit(), Window(PAST_AGES_STEPS)
 
-    def step(self, stamp_ns: int, hands: Hands) -> np.ndarray:
+    def step(self, stamp_ns: int, hands: Hands, flow: np.ndarray) -> np.ndarray:
         """Return features (6, 4, 48, 64): the habit, and then those at each of PAST_AGES_STEPS."""
-        self._window.push(stamp_ns, features := self._encoder.step(stamp_ns, hands))
+        self._window.push(stamp_ns, features := frame_features(hands, flow))
         return np.concatenate([self._habit.step(stamp_ns, features)[None], self._window.nearest()])
 
 

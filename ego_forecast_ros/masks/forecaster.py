@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.hands.finder import Hands
-from ego_forecast_ros.masks.features import PastFeatures, assemble
+from ego_forecast_ros.masks.features import Flow, PastFeatures, assemble
 from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, PAPER_SPAN_STEPS, fitted_size, split_by_hand
 from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.timing import MASK_HORIZONS_S
@@ -21,11 +21,12 @@ class MaskInputs(NamedTuple):
     stamp_ns: int
     hands: Hands
     palm_offsets: np.ndarray
+    flow: np.ndarray
     images: Sequence[Any] = ()  # for the `paper` preset, whose features cannot be cached
 
 
 class MaskForecaster:
-    """`gather` must see every frame. `forecast` shares no state with it, and may skip frames."""
+    """`flow` and `gather` must see every frame. `forecast` shares no state with them, and may skip frames."""
 
     def __init__(self, egogan: Any) -> None:
         if egogan.weights.config["head_motion"] == "given":
@@ -33,22 +34,26 @@ class MaskForecaster:
         self._egogan, self._horizons_s = egogan, egogan.weights.config["horizons_s"]
         self._paper = egogan.live[0] if egogan.weights.preset == "paper" else None
         self._images, self._size = Reel(PAPER_AGES_STEPS), (0, 0)
-        self._past = PastFeatures()
+        self.flow, self._past = Flow(), PastFeatures()
 
-    def gather(self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray) -> MaskInputs:
+    def gather(
+        self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray, flow: np.ndarray
+    ) -> MaskInputs:
         if not self._paper:
-            return MaskInputs(stamp_ns, hands, palm_offsets)
+            return MaskInputs(stamp_ns, hands, palm_offsets, flow)
         if (size := fitted_size(*picture.size)) != self._size:
             self._images.clear()
             self._size = size
-        return MaskInputs(stamp_ns, hands, palm_offsets, self._images.add(stamp_ns, picture.shrunk(size).pixels()))
+        return MaskInputs(
+            stamp_ns, hands, palm_offsets, flow, self._images.add(stamp_ns, picture.shrunk(size).pixels())
+        )
 
     def forecast(self, inputs: MaskInputs) -> np.ndarray:
         """Return probabilities (3, 2, h, w), by horizon and hand; NaN at a horizon that the model lacks."""
         if self._paper:
             masks = split_by_hand(self._paper(inputs.images)[0], inputs.hands.probabilities)
         else:
-            past = self._past.step(inputs.stamp_ns, inputs.hands)
+            past = self._past.step(inputs.stamp_ns, inputs.hands, inputs.flow)
             masks = self._egogan(assemble(past, inputs.palm_offsets, self._egogan.weights.config)[None])[0][0]
         return at_horizons(masks, self._horizons_s, MASK_HORIZONS_S)
 

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from ego_forecast_ros.networks.egogan import FutureMasks
 from ego_forecast_ros.networks.i3d import I3d
 
+STAGES = [(f"deconv{n}", f"bn{n}") for n in range(1, 8)]
+
 
 class Generator(nn.Module):
     def __init__(self) -> None:
@@ -46,11 +48,9 @@ class Decoder(nn.Module):
             nn.Conv3d(64, 32, (4, 1, 1)),
             nn.Conv3d(32, 16, (3, 1, 1)),
         ]
-        self._stages: list[tuple[nn.Module, nn.Module]] = []
-        for n, layer in enumerate(layers, start=1):
-            self._stages.append((layer, nn.BatchNorm3d(layer.out_channels)))
-            self.add_module(f"deconv{n}", layer)
-            self.add_module(f"bn{n}", self._stages[-1][1])
+        for (name, norm), layer in zip(STAGES, layers, strict=True):
+            self.add_module(name, layer)
+            self.add_module(norm, nn.BatchNorm3d(layer.out_channels))
         self.classifier = nn.Conv3d(16, 2, 1)
         for conv in (*layers[-2:], self.classifier):
             nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
@@ -58,8 +58,8 @@ class Decoder(nn.Module):
     def forward(self, features: list[Tensor], motion: Tensor) -> Tensor:
         *skips, x = features
         x = torch.cat([motion.to(x.dtype), x], 1)
-        for layer, norm in self._stages:
-            x = norm(torch.relu(layer(x)))
+        for layer, norm in STAGES:
+            x = self.get_submodule(norm)(self.get_submodule(layer)(x).relu_())
             if skips:
                 x = x + skips.pop()
         return self.classifier(x)

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,7 +14,7 @@ from ego_forecast_ros.networks.segmenter import FoldedConv
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose3d)
 
 
-def for_inference(network: nn.Module, device: torch.device, half: bool) -> nn.Module:
+def for_inference(network: nn.Module, device: torch.device | str = "cpu", half: bool = False) -> nn.Module:
     """Return a copy. With `half`, call it under autocast."""
     network = deepcopy(network).eval().requires_grad_(False)
     for parent in list(network.modules()):
@@ -28,11 +29,22 @@ def for_inference(network: nn.Module, device: torch.device, half: bool) -> nn.Mo
 
 
 def _fold_children(parent: nn.Module) -> None:
-    """Except in the decoder, a norm that is declared right after a convolution also runs right after it."""
-    for (name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-        if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d) and not isinstance(parent, Decoder):
-            setattr(parent, name, fuse_conv_bn_eval(conv, norm))
-            setattr(parent, norm_name, nn.Identity())
+    """Outside the decoder, a norm that is declared right after a convolution also runs right after it."""
+    for (name, before), (next_name, after) in pairwise(list(parent.named_children())):
+        if isinstance(parent, Decoder):
+            if isinstance(before, nn.BatchNorm3d) and isinstance(after, nn.Conv3d):
+                _fold_forward(before, after)
+                setattr(parent, name, nn.Identity())
+        elif isinstance(after, nn.BatchNorm2d | nn.BatchNorm3d):
+            setattr(parent, name, fuse_conv_bn_eval(before, after))  # type: ignore[type-var]
+            setattr(parent, next_name, nn.Identity())
     for name, child in parent.named_children():
         if isinstance(child, FoldedConv):
             setattr(parent, name, child.plain())
+
+
+def _fold_forward(norm: Any, conv: Any) -> None:
+    """Move a norm into the convolution that reads it, which must not pad."""
+    gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+    conv.bias += conv.weight.sum((2, 3, 4)) @ (norm.bias - gain * norm.running_mean)
+    conv.weight *= gain[:, None, None, None]

@@ -75,8 +75,9 @@ class InvertedResidual(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = self.activation(self.depthwise(self.activation(self.expand(x)) if self.expand else x))
         if self.excite:
-            # The same mean, but this gradient keeps the channels-last layout.
-            y = y * self.excite(functional.avg_pool2d(y, y.shape[2:]) if self.training else y.mean((2, 3), True))
+            # The same mean: the first keeps gradients channels-last, and the second ONNX Runtime's own layout.
+            mean = functional.avg_pool2d(y, y.shape[2:]) if self.training else functional.adaptive_avg_pool2d(y, 1)
+            y = y * self.excite(mean)
         y = self.project(y)
         return x + y if self.residual else y
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ego_forecast_ros.result import Result
 from ego_forecast_ros.timing import to_steps
-from ego_forecast_ros.trajectories.types import CHI2_95, HAND_NAMES
+from ego_forecast_ros.trajectories.types import HAND_NAMES, mean_radii_m
 
 FORMAT_VERSION = 1
 HORIZONS_MS = (100, 500, 1000)
@@ -16,8 +16,7 @@ HEADER = ",".join(["format_version", "stamp_ns", "hand", "state", "x_m", "y_m", 
 def table_rows(result: Result) -> str:
     ahead, lines = result.trajectories, []
     for hand, (name, state) in enumerate(zip(HAND_NAMES, ahead.states, strict=True)):
-        with np.errstate(invalid="ignore"):
-            radii_m = np.sqrt(CHI2_95[3]) * np.linalg.det(ahead.covariances_m2[hand, STEPS]) ** (1 / 6)
+        radii_m = mean_radii_m(ahead.covariances_m2[hand, STEPS])
         future = np.column_stack([ahead.positions_m[hand, STEPS], radii_m, result.future_palms_px[hand, STEPS]])
         numbers = np.concatenate([result.palms_m[hand], result.palms_px[hand], future.ravel()]).tolist()
         cells = (f"{number:.4f}".replace("nan", "") for number in numbers)

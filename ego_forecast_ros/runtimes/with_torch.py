@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.networks.folding import for_inference
 from ego_forecast_ros.networks.live import ForecastMasks, live_parts
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.runtimes.weights import Weights
@@ -40,7 +41,9 @@ class PaperNetwork(Eager):
     def live(self) -> list[Any]:
         """One runner for each of `live_parts`. Torch has the faster 3D convolutions."""
         return [
-            Eager(part) if isinstance(part, ForecastMasks) else OnnxGraph(to_onnx(part), torch.get_num_threads())
+            Eager(for_inference(part))
+            if isinstance(part, ForecastMasks)
+            else OnnxGraph(to_onnx(part), torch.get_num_threads())
             for part in live_parts(self.network)
         ]
 

@@ -1,6 +1,5 @@
 """Running sums of errors, in memory that does not grow with the recording."""
 
-import math
 from collections import Counter
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.timing import FUTURE_STEPS, OFFSETS_S, to_steps
 from ego_forecast_ros.trajectories.baselines import DECAYS
-from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE, mean_radii_m
 
 FORECAST = "forecast"
 METHODS = (FORECAST, *DECAYS)
@@ -85,7 +84,7 @@ class PathTally:
             miss, covariances = misses[0, HORIZON_STEPS[scored], :, None], covariances[HORIZON_STEPS[scored]]
             distances2 = (miss * np.linalg.solve(covariances, miss)).sum((1, 2))
             sums[0, scored], sums[3, scored] = distances2 <= CHI2_95[3], 1
-            sums[2, scored] = math.sqrt(CHI2_95[3]) * np.linalg.det(covariances) ** (1 / 6)
+            sums[2, scored] = mean_radii_m(covariances)
             self._within[scored] += distances2[:, None] <= list(LEVELS.values())
             self._regions.add(time_s, sums)
         return errors[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.hands.finder import HandFinder
-from ego_forecast_ros.masks.features import FrameEncoder
+from ego_forecast_ros.masks.features import Flow, frame_features
 from ego_forecast_ros.process import progress
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.sources.video import read_video
@@ -21,7 +21,7 @@ class Clip(NamedTuple):
     """Rows are a thirtieth of a second apart, whatever the video's rate."""
 
     palms: np.ndarray  # (N, 2, 2), as in `Hands`
-    features: np.ndarray  # (N, 4, 48, 64) float16, from `FrameEncoder`
+    features: np.ndarray  # (N, 4, 48, 64) float16, from `frame_features`
 
 
 def perceive_clips(run: Run) -> list[list[Clip]]:
@@ -36,10 +36,10 @@ def perceive_clips(run: Run) -> list[list[Clip]]:
 
 
 def _perceive(path: Path, segmenter: Network) -> Clip:
-    finder, encoder, rows = HandFinder(segmenter), FrameEncoder(), []
+    finder, flow, rows = HandFinder(segmenter), Flow(), []
     for frame in read_video(path):
         hands = finder.step(frame)
-        rows.append((frame.stamp_ns, hands.palms, encoder.step(frame.stamp_ns, hands)))
+        rows.append((frame.stamp_ns, hands.palms, frame_features(hands, flow.step(frame.stamp_ns, hands.grey))))
     stamps_ns, palms, features = map(np.array, zip(*rows, strict=True))
     wanted_ns = np.arange(stamps_ns[0], stamps_ns[-1] + 1000, NS_PER_S / STEP_HZ)
     return Clip(resample(stamps_ns, palms, wanted_ns), resample(stamps_ns, features, wanted_ns).astype(np.float16))

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.files import replacing
 from ego_forecast_ros.runtimes.weights import FORMAT_VERSION
 from ego_forecast_ros.training.run import Run
 
@@ -99,9 +100,9 @@ def fit(
                 losses.clear()
                 log.info("step %d/%d: %s", step + 1, steps, ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
             if due or time.monotonic() - saved_s > MAX_UNSAVED_S:
-                partial, saved_s = run.checkpoint_path.with_suffix(".partial"), time.monotonic()
-                torch.save({"recipe": recipe, "step": step + 1, "states": [p.state_dict() for p in parts]}, partial)
-                partial.replace(run.checkpoint_path)
+                with replacing(run.checkpoint_path) as file:
+                    torch.save({"recipe": recipe, "step": step + 1, "states": [p.state_dict() for p in parts]}, file)
+                saved_s = time.monotonic()
                 curves.flush()
     network.eval()
 

@@ -47,6 +47,12 @@ class Trajectories:
     offsets_s: np.ndarray = field(default_factory=OFFSETS_S.copy)
 
 
+def mean_radii_m(covariances_m2: np.ndarray) -> np.ndarray:
+    """The radii of spheres as large as the 95% regions (..., 3, 3)."""
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(CHI2_95[3]) * np.linalg.det(covariances_m2) ** (1 / 6)
+
+
 def error_draws(count: int) -> np.ndarray:
     """Evenly spread errors (count, 3), in units of a covariance's factor. 95% lie in its region.
 
