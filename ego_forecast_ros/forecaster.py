@@ -96,7 +96,7 @@ class Forecaster:
         watch, masks = Stopwatch(), self._masks.forecast(tracking.mask_inputs)
         time_ms, stages_ms = watch.finish()["total"], tracking.stages_ms
         stages_ms = stages_ms | {stage: stages_ms[stage] + time_ms for stage in (IN_IMAGE, "total")}
-        return Result(**vars(tracking) | {"stages_ms": stages_ms}, future_masks=masks)
+        return Result(**vars(replace(tracking, stages_ms=stages_ms)), future_masks=masks)
 
     def _step(self, frame: Frame, then: Callable[[MaskInputs], Masks]) -> tuple[Tracking, Masks]:
         """A second core runs odometry and flow beside the segmenter, then the image's forecasts beside the world's."""

@@ -6,6 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from ego_forecast_ros.networks.egogan_paper import PaperEgoGan
+from ego_forecast_ros.networks.folding import for_inference
 from ego_forecast_ros.networks.load import describe_authors_usst, load_network
 from ego_forecast_ros.training.usst_paper import paper_loss
 
@@ -68,6 +69,9 @@ def test_egogan_matches_the_golden_outputs():
         motion = network.motion(features, None)
         assert_golden(motion, golden[f"{case}.motion"])
         assert_golden(network.decode(features, motion)[..., ::stride, ::stride], golden[f"{case}.logits"])
+    folded = for_inference(network)
+    features = folded.encode(tensor(2 * uniform("input.b.video", (1, 3, 8, 64, 96))))
+    assert_golden(folded.decode(features, folded.motion(features, None)), golden["b.logits"])
     assert_golden(
         network.decode(features, tensor(100 * uniform("input.b.motion", (1, 2, 4, 2, 3)))), golden["b.logits_forced"]
     )

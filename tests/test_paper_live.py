@@ -16,7 +16,7 @@ from ego_forecast_ros.masks.paper_inputs import fit_frame, split_by_hand
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.outputs.overlay import draw_overlay
 from ego_forecast_ros.runtimes.weights import read_weights
-from ego_forecast_ros.runtimes.with_torch import TorchNetwork
+from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
 from ego_forecast_ros.trajectories.calibration import ErrorCalibration
 from ego_forecast_ros.trajectories.paper_inputs import Targets
 
@@ -25,11 +25,11 @@ from support import stamp
 
 
 def test_streaming_equals_the_published_computation_on_a_whole_window(authors_usst, rendered, monkeypatch):
-    embedded, embed = [], TorchNetwork.embed
-    monkeypatch.setattr(TorchNetwork, "embed", lambda self, images: embedded.append(len(images)) or embed(self, images))
+    embedded, keep = [], OnnxGraph.keep
+    monkeypatch.setattr(OnnxGraph, "keep", lambda self, image: embedded.append(image.shape) or keep(self, image))
     forecaster = TrajectoryForecaster("cpu", authors_usst)
     outputs = [forecaster.step(f.stamp_ns, t.world_T_camera, t.palms_m, f.rgb) for f, t in rendered[:30]]
-    assert embedded == [1] * 30
+    assert embedded == [(64, 64, 3)] * 30
     assert [outputs[n].states[1] for n in (10, 29)] == [TrackState.WARMING_UP, TrackState.FORECAST]
 
     window, world_T_first = rendered[6:30], rendered[6][1].world_T_camera

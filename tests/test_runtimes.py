@@ -6,9 +6,12 @@ import pytest
 import torch
 
 from ego_forecast_ros import EgoForecastError, Forecaster
-from ego_forecast_ros.runtimes import select, with_torch
+from ego_forecast_ros.networks.folding import for_inference
+from ego_forecast_ros.networks.load import load_network
+from ego_forecast_ros.runtimes import select
 from ego_forecast_ros.runtimes.weights import MODEL_NAMES, SHIPPED_MODELS, find_weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
+from ego_forecast_ros.runtimes.with_torch import Eager
 
 HAS_CUDA = torch.cuda.is_available()
 
@@ -19,27 +22,21 @@ def pretend_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
-def test_the_torch_and_onnx_weights_are_one_network(name, monkeypatch):
-    monkeypatch.setattr(with_torch, "TOLERANCE", 1e-3)
-    network, reference = with_torch.FixedNetwork(find_weights()[name], "cpu"), OnnxNetwork(find_weights()[name])
-    network.check_against(reference)
-    with pytest.raises(RuntimeError, match="disagrees"):
-        network.check_against(lambda *inputs: [1.1 * output for output in reference(*inputs)])
+def test_the_torch_and_onnx_weights_are_one_network_folded_or_not(name):
+    network, rng = load_network(find_weights()[name]).eval(), np.random.default_rng(0)
+    example = network.example_inputs()[0].numpy()
+    probe = (rng.random(example.shape) * (255 if example.dtype == np.uint8 else 1)).astype(example.dtype)
+    expected = OnnxNetwork(find_weights()[name])(probe)
+    for module in (network, for_inference(network)):
+        for ours, theirs in zip(Eager(module)(probe), expected, strict=True):
+            assert abs(ours - theirs).max() <= 1e-3 * abs(theirs).max()
 
 
-def test_the_pipeline_gives_the_same_results_through_torch(frames, results, pretend_gpu, monkeypatch):
-    real = with_torch.FixedNetwork
-    monkeypatch.setattr(with_torch, "FixedNetwork", lambda weights, _: real(weights, "cpu"))
-    forecaster = Forecaster()
-    assert str(forecaster.device) == "running on CUDA"
-    result = [forecaster.step(frame) for frame in frames[:12]][-1]
-    np.testing.assert_allclose(result.trajectories.positions_m, results[11].trajectories.positions_m, atol=0.01)
-    assert abs(result.future_masks - results[11].future_masks).mean() < 1e-3
-
-
-def test_a_gpu_without_torch_is_reported_with_the_fix(pretend_gpu, monkeypatch):
-    monkeypatch.setattr(select, "find_spec", lambda _: None)
-    assert 'GPU is present but unused: torch is not installed; run `pip install ".[cuda]"`' in str(Forecaster().device)
+@pytest.mark.parametrize("package", ["torch", "cupy"])
+def test_a_gpu_without_its_packages_is_reported_with_the_fix(pretend_gpu, monkeypatch, package):
+    monkeypatch.setattr(select, "find_spec", lambda name: None if name == package else True)
+    fix = f'GPU is present but unused: {package} is not installed; run `pip install ".[cuda]"`'
+    assert fix in str(Forecaster().device)
 
 
 @pytest.mark.skipif(HAS_CUDA, reason="CUDA works here")

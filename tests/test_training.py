@@ -168,6 +168,8 @@ def test_torchrun_keeps_two_processes_in_step_on_different_batches(labelled, tmp
         ("egogan", "h2o", [], "has no future masks"),
         ("segmenter", "epic", [], "no left and right masks"),
         ("segmenter", "epic", ["--preset=paper"], "has no paper preset"),
+        ("segmenter", "epic", ["--prune"], "--prune needs --init"),
+        ("usst", "h2o", ["--prune", "--init=shipped"], "--prune does not apply to realtime usst"),
         ("usst", "h2o", ["--backbone=vit"], "--backbone vit does not apply to realtime usst"),
         ("usst", "h2o", ["--preset=paper", "--init=shipped"], "--preset is paper, but"),
     ],

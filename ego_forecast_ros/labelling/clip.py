@@ -13,6 +13,7 @@ from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.labelling.tracks import blend_tracks, repair_depth
 from ego_forecast_ros.masks.head_motion import background_flow
 from ego_forecast_ros.result import Tracking
+from ego_forecast_ros.threads import map_ahead
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
 from ego_forecast_ros.windows import resample, stretches
 
@@ -24,7 +25,7 @@ def label_clip(frames: Sequence[Frame], seen: Sequence[Tracking]) -> tuple[np.nd
     size = frames[0].size
     masks = np.array([tracking.mask_inputs.hands.mask(INPUT_SIZE) for tracking in seen])
     greys = [shrink(cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY), INPUT_SIZE) for frame in frames]
-    forward, backward = _flows(greys[:-1], greys[1:]), _flows(greys[1:], greys[:-1])
+    forward, backward = map_ahead(lambda pair: _flows(*pair), [(greys[:-1], greys[1:]), (greys[1:], greys[:-1])])
     detected_px = rescale_px(np.array([tracking.palms_px for tracking in seen]), size, INPUT_SIZE)
     tracks_px = [blend_tracks(detected_px[:, hand], forward, backward, masks == hand + 1) for hand in (0, 1)]
     palms_px = rescale_px(np.stack(tracks_px, 1), INPUT_SIZE, size)

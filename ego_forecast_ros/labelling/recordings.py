@@ -21,6 +21,7 @@ from ego_forecast_ros.labelling.clip import label_clip
 from ego_forecast_ros.outputs.video import VideoFile
 from ego_forecast_ros.process import progress
 from ego_forecast_ros.result import Tracking
+from ego_forecast_ros.threads import read_ahead
 from ego_forecast_ros.timing import NS_PER_S, STEP_HZ, continues
 
 CLIP_S, SHORTEST_CLIP_S = 4.99, 2.1
@@ -37,9 +38,7 @@ def label_recordings(recordings: Iterable[Iterable[Frame]], out_dir: Path, perce
     clips: list[dict[str, Any]] = []
     frames = in_image = in_world = 0
     for recording in recordings:
-        for clip in _cut(progress(recording, "frames"), perceiver()):
-            if not any(np.isfinite(tracking.palms_px).any() for _, tracking in clip):
-                continue
+        for clip in filter(_worth_labelling, read_ahead(_cut(progress(recording, "frames"), perceiver()))):
             entry, labels = _write_clip(clip, out_dir / "clips" / f"{len(clips):05d}")
             clips.append(entry)
             _write_index(clips, out_dir / Labelled.marker)
@@ -61,7 +60,7 @@ def label_recordings(recordings: Iterable[Iterable[Frame]], out_dir: Path, perce
 def _cut(recording: Iterable[Frame], forecaster: Forecaster) -> Iterator[Seen]:
     """A clip ends when it is long enough, and wherever time, the camera or the odometry breaks."""
     clip: Seen = []
-    for frame in map(_reduced, recording):
+    for frame in read_ahead(map(_reduced, recording)):
         tracking = forecaster.track(frame)
         if clip:
             last, before = clip[-1]
@@ -69,14 +68,16 @@ def _cut(recording: Iterable[Frame], forecaster: Forecaster) -> Iterator[Seen]:
             chained = (tracking.world_T_camera is None) == (before.world_T_camera is None)
             short = frame.stamp_ns - clip[0][0].stamp_ns < CLIP_S * NS_PER_S
             if not (same and chained and short and continues(last.stamp_ns, frame.stamp_ns)):
-                yield from _if_long_enough(clip)
+                yield clip
                 clip = []
         clip.append((frame, tracking))
-    yield from _if_long_enough(clip)
+    if clip:
+        yield clip
 
 
-def _if_long_enough(clip: Seen) -> list[Seen]:
-    return [clip] if clip and clip[-1][0].stamp_ns - clip[0][0].stamp_ns >= SHORTEST_CLIP_S * NS_PER_S else []
+def _worth_labelling(clip: Seen) -> bool:
+    long_enough = clip[-1][0].stamp_ns - clip[0][0].stamp_ns >= SHORTEST_CLIP_S * NS_PER_S
+    return long_enough and any(np.isfinite(tracking.palms_px).any() for _, tracking in clip)
 
 
 def _reduced(frame: Frame) -> Frame:

@@ -26,6 +26,9 @@ class Eager:
             outputs = self._method(*(torch.as_tensor(np.asarray(array), device=self._device) for array in inputs))
         return [output.cpu().numpy() for output in as_tuple(outputs)]
 
+    def keep(self, *inputs: Any) -> np.ndarray:
+        return self(*inputs)[0]
+
 
 class PaperNetwork(Eager):
     """Calling it, and `embed`, take any shapes, as scoring a dataset needs. `live` has the fast, fixed ones."""
@@ -35,7 +38,7 @@ class PaperNetwork(Eager):
         super().__init__(self.network, device)
 
     def embed(self, images: np.ndarray) -> np.ndarray:
-        return Eager(self.network.embed, self._device)(images)[0]
+        return Eager(self.network.embed, self._device).keep(images)
 
     @cached_property
     def live(self) -> list[Any]:

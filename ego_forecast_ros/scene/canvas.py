@@ -1,5 +1,6 @@
 """A small z-buffer renderer for textured rectangles and round-ended limbs."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import invert, transform
 
 NEAR_M = 0.04
+CUBE = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 Box = tuple[slice, slice]
 
 
@@ -62,34 +64,35 @@ class Canvas:
         u *= depth_m
         v *= depth_m
         front = (np.maximum(abs(u - 0.5), abs(v - 0.5)) <= 0.5001) & (depth_m < np.minimum(self.depth_m[box], 1e5))
-        if front.any():
+        if part := _around(front):
             height, width = panel.texture.shape[:2]
-            colour = cv2.remap(panel.texture, u.clip(0, 1) * (width - 1), v.clip(0, 1) * (height - 1), cv2.INTER_LINEAR)
-            cv2.copyTo(colour, front.view(np.uint8), self.rgb[box])
-            np.copyto(self.depth_m[box], depth_m, where=front)
+            x, y = u[part].clip(0, 1) * (width - 1), v[part].clip(0, 1) * (height - 1)
+            cv2.copyTo(
+                cv2.remap(panel.texture, x, y, cv2.INTER_LINEAR), front[part].view(np.uint8), self.rgb[box][part]
+            )
+            np.copyto(self.depth_m[box][part], depth_m[part], where=front[part])
 
     def draw_limbs(self, limbs: list[Limb], light: Light) -> None:
         """Draw limbs over the panels, shading them together so that joints blend like flesh."""
-        normals = np.zeros((*self.depth_m.shape, 3), np.float32)
-        covered = np.zeros_like(self.labels)
+        normals, covered = np.zeros((self.depth_m.size, 3), np.float32), np.zeros(self.depth_m.size, bool)
+        rgb = self.rgb.reshape(-1, 3)
         for limb in limbs:
             if hit := self._hit(limb):
-                box, front, depth_m, normal = hit
-                self.depth_m[box][front], normals[box][front], covered[box][front] = depth_m, normal, 1
-                self.rgb[box][front], self.labels[box][front] = limb.colour, limb.label
-        where = np.nonzero(covered)
-        blur = self.size[0] // 200 * 2 + 1
-        normal = cv2.blur(normals, (blur, blur))[where]
+                where, depth_m, normal = hit
+                self.depth_m.ravel()[where], self.labels.ravel()[where] = depth_m, limb.label
+                normals[where], covered[where], rgb[where] = normal, True, limb.colour
+        where, blur = np.flatnonzero(covered), self.size[0] // 200 * 2 + 1
+        normal = cv2.blur(normals.reshape(self.rgb.shape), (blur, blur)).reshape(-1, 3).take(where, 0)
         towards = self.camera_T_world[:3, :3] @ light.towards
         halfway = towards - (0, 0, 1)
         gleam = (normal @ halfway / np.linalg.norm(halfway)).clip(0, 1) ** 14
         shade = light.ambient * (0.7 - 0.3 * normal[:, 2]) + (1.15 - light.ambient) * (normal @ towards).clip(0, 1)
-        self.rgb[where] = (self.rgb[where] * shade[:, None] + light.shine * gleam[:, None]).clip(0, 255)
+        rgb[where] = (rgb.take(where, 0) * shade[:, None] + light.shine * gleam[:, None]).clip(0, 255)
 
-    def _hit(self, limb: Limb) -> tuple[Box, np.ndarray, np.ndarray, np.ndarray] | None:
-        """Intersect each ray with the swept sphere that is centred nearest to it."""
+    def _hit(self, limb: Limb) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Intersect each ray with the swept sphere that is centred nearest to it: flat indices, depths and normals."""
         ends = transform(self.camera_T_world, limb.ends_m)
-        cube = max(limb.radii_m) * np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
+        cube = max(limb.radii_m) * CUBE
         box = self._bounds((_clip_near(ends)[:, None] + cube).reshape(-1, 3))
         if box is None:
             return None
@@ -105,18 +108,26 @@ class Canvas:
         inside2 = radius_m * radius_m - centre2 + ray_centre * ray_centre * per_length2
         depth_m = ray_centre * per_length2 - np.sqrt(np.maximum(inside2, 0) * per_length2)
         front = (inside2 > 0) & (depth_m > NEAR_M) & (depth_m < self.depth_m[box])
-        rows, columns = np.nonzero(front)
-        depth_m = depth_m[front]
-        surface_m = np.column_stack([x[0, columns] * depth_m, y[rows, 0] * depth_m, depth_m])
-        return box, front, depth_m, (surface_m - start - along[front][:, None] * axis) / radius_m[front][:, None]
+        hits = np.flatnonzero(front)
+        rows, columns = np.divmod(hits, front.shape[1])
+        depth_m = depth_m.take(hits)
+        surface_m = np.array([x.take(columns) * depth_m, y.take(rows) * depth_m, depth_m])
+        normals = (surface_m - start[:, None] - along.take(hits) * axis[:, None]) / radius_m.take(hits)
+        return (rows + box[0].start) * self.size[0] + columns + box[1].start, depth_m, normals.T
 
     def _bounds(self, points_m: np.ndarray) -> Box | None:
         if not len(points_m):
             return None
         pixels = self.intrinsics.project(np.maximum(points_m, [-np.inf, -np.inf, NEAR_M / 2]))
-        left, top = np.floor(pixels.min(0)).clip(0, self.size).astype(int)
-        right, bottom = (np.ceil(pixels.max(0)) + 1).clip(0, self.size).astype(int)
+        (left, top), (right, bottom) = pixels.min(0).tolist(), pixels.max(0).tolist()
+        left, right = max(math.floor(left), 0), min(math.ceil(right) + 1, self.size[0])
+        top, bottom = max(math.floor(top), 0), min(math.ceil(bottom) + 1, self.size[1])
         return (slice(top, bottom), slice(left, right)) if left < right and top < bottom else None
+
+
+def _around(flags: np.ndarray) -> Box | None:
+    left, top, width, height = cv2.boundingRect(flags.view(np.uint8))
+    return (slice(top, top + height), slice(left, left + width)) if width else None
 
 
 def _clip_near(polygon_m: np.ndarray) -> np.ndarray:

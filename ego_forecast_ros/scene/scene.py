@@ -16,6 +16,7 @@ from ego_forecast_ros.scene.canvas import Canvas, Limb
 from ego_forecast_ros.scene.motion import SEATED_TABLE_TOP_M, Posture, RecordedMotion, ScriptedMotion
 from ego_forecast_ros.scene.room import build_room
 from ego_forecast_ros.settings import SCENE_DURATION_S, SCENE_SEED
+from ego_forecast_ros.threads import map_ahead
 from ego_forecast_ros.timing import FIRST_STAMP_NS, NS_PER_S, STEP_HZ
 
 MIN_RANGE_M, MAX_RANGE_M = 0.15, 8.0
@@ -55,8 +56,8 @@ class Scene:
         self.frame_count = math.ceil(round(min(duration_s or math.inf, self.motion.duration_s) * rate_hz, 6))
 
     def __iter__(self) -> Iterator[tuple[Frame, Truth]]:
-        for index in range(self.frame_count):
-            yield self.render(index, self.motion.at(index / self.rate_hz))
+        postures = ((index, self.motion.at(index / self.rate_hz)) for index in range(self.frame_count))
+        return map_ahead(lambda pair: self.render(*pair), postures)
 
     def render(self, index: int, posture: Posture, extras: Sequence[Limb] = ()) -> tuple[Frame, Truth]:
         """Return frame `index` as a depth camera would report it, with the wearer in any posture among any `extras`."""

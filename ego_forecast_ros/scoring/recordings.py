@@ -10,7 +10,6 @@ from typing import Any
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.jobs import Job, interrupted
-from ego_forecast_ros.process import read_ahead
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.scoring.moments import Moment, moment_of, on_grid, output_prefixes, recorded_moments
 from ego_forecast_ros.scoring.scorer import Scorer
@@ -21,6 +20,7 @@ from ego_forecast_ros.sources.bag_log import open_log
 from ego_forecast_ros.sources.recording import within
 from ego_forecast_ros.sources.report import Report
 from ego_forecast_ros.sources.storage import is_bag
+from ego_forecast_ros.threads import read_ahead
 
 KIND, FORMAT_VERSION = "ego_forecast report", 1
 SCENE_TRUTH = "the rendered scene's ground truth"
@@ -76,7 +76,7 @@ def scene_named(job: Job) -> Scene | None:
 
 
 def scene_moments(scene: Scene, forecaster: Any, job: Job) -> Iterator[Moment]:
-    for frame, truth in read_ahead(within(((f.stamp_ns, (f, t)) for f, t in scene), job.start_s, job.duration_s)):
+    for frame, truth in within(((f.stamp_ns, (f, t)) for f, t in scene), job.start_s, job.duration_s):
         moment = moment_of(frame, forecaster.step(frame))
         into_true_world(moment, truth.world_T_camera, list(truth.palms_m))
         moment.true_masks = on_grid(truth.hand_mask)

@@ -80,7 +80,7 @@ def _readers(block: InvertedResidual) -> dict[str, nn.Module]:
 
 def _most_telling(samples: Tensor, weight: Tensor, count: int) -> Tensor:
     """Pick channels one by one, each explaining the most of what is left of the layer's output."""
-    left, kept = samples.T.cov(), []
+    left, kept = samples.T.cov(), list[int]()
     floor = 1e-6 * left.diag().mean()
     for _ in range(count):
         gains = (weight @ left).square().sum(0) / (left.diag() + floor)

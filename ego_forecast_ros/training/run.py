@@ -79,9 +79,8 @@ class Run:
 
         def take(step: int) -> Batch:
             if not coming:
-                numbers: Any = range(step, steps)
-                loader = DataLoader(numbers, None, num_workers=workers, collate_fn=make, multiprocessing_context="fork")
-                coming.append(iter(loader))
+                arguments: dict[str, Any] = {"dataset": range(step, steps), "batch_size": None, "collate_fn": make}
+                coming.append(iter(DataLoader(**arguments, num_workers=workers, multiprocessing_context="fork")))
             return next(coming[0])
 
         return take

@@ -45,12 +45,12 @@ RENDERED_SHARE = 0.18
 # Fine-tuning is partly gentler, and dwells on the backgrounds that fool the starting weights most.
 GENTLE_SHARE, MINED_PER_STEP, FOOLING_SHARE, FOOLING_REPEATS = 0.5, 2, 0.04, 2
 MAX_ROOMS = 400
-PRUNING_BATCHES, IMITATION_RATE = 96, 3e-3
+PRUNING_BATCHES, IMITATION_STEPS, IMITATION_RATE = 96, 9000, 3e-3
 PALM_SPREAD_CELLS = 0.9
 
 
 def train_segmenter(run: Run) -> None:
-    rng, steps = run.rng(), run.steps(STEPS)
+    rng, steps = run.rng(), (run.options.steps or IMITATION_STEPS) if run.options.prune else run.steps(STEPS)
     read = read_own_clip if isinstance(run.dataset, Labelled) else read_labelled_clip
     training, held_out = find_clips(run.dataset, "*.npz")
     network, config = run.network(Segmenter, CONFIG)
@@ -89,12 +89,10 @@ def train_segmenter(run: Run) -> None:
 
     if run.options.prune:
         original, config = network.eval(), config | {"expanded": PRUNED_WIDTHS}
-        network = Segmenter(**config).to(run.device).to(memory_format=torch.channels_last)
+        network = Segmenter(**config).to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         count = min(PRUNING_BATCHES, steps)
         prune(original, network, (run.tensor(batch(rng, BATCH_SIZE)[0]) for _ in range(count)))
-        optimiser = torch.optim.AdamW(network.parameters(), IMITATION_RATE, weight_decay=0, fused=True)
-    else:
-        optimiser = _optimiser(network)
+    optimiser = _optimiser(network, run.options.prune)
     batch_at = run.batches(lambda step: batch(run.rng(step), run.batch_size(BATCH_SIZE)), steps)
 
     def update(step: int) -> Figures:
@@ -120,7 +118,9 @@ def train_segmenter(run: Run) -> None:
     export(run, steps, network, config, validate)
 
 
-def _optimiser(network: Segmenter) -> torch.optim.Optimizer:
+def _optimiser(network: Segmenter, pruned: bool) -> torch.optim.Optimizer:
+    if pruned:
+        return torch.optim.AdamW(network.parameters(), IMITATION_RATE, weight_decay=0, fused=True)
     # Early and depthwise filters stay as ImageNet made them: they cost the most to train, and transfer well.
     for frozen in (network.stem, network.blocks[:FROZEN_BLOCKS]):
         frozen.requires_grad_(False)

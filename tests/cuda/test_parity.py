@@ -9,11 +9,15 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, Forecaster, Frame
+from ego_forecast_ros.networks.live import live_parts
 from ego_forecast_ros.networks.load import ARCHITECTURES
+from ego_forecast_ros.runtimes import select
 from ego_forecast_ros.runtimes.cuda.graphs import Graphed
 from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames
 from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.runtimes.weights import FORMAT_VERSION
+from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
+from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.timing import MASK_HORIZONS_S, STEP_NS
 
@@ -24,6 +28,20 @@ ON_GPU = torch.cuda.is_available()
 @pytest.fixture(scope="module")
 def scene():
     return [frame for frame, _ in Scene(seed=3, duration_s=3 if ON_GPU else 1)]
+
+
+@pytest.fixture(autouse=True)
+def plain_reference(monkeypatch):
+    """On the CPU the `paper` presets run as written, so nothing is shared with the rewritten networks."""
+
+    def on_cpu(weights):
+        if weights.preset == "realtime":
+            return OnnxNetwork(weights)
+        network = PaperNetwork(weights)
+        network.live = [Eager(part) for part in live_parts(network.network)]
+        return network
+
+    monkeypatch.setattr(select, "_on_cpu", on_cpu)
 
 
 def write_random(folder, name, architecture, **config):
@@ -58,8 +76,7 @@ def test_the_pipeline_gives_the_same_results(scene):
 @pytest.mark.parametrize("backbone", ["resnet18", "vit"] if ON_GPU else ["resnet18"])
 def test_paper_usst_gives_the_same_forecasts(scene, tmp_path, backbone):
     write_random(tmp_path, "usst", "PaperUsst", backbone=backbone, steps=40, target="global", normalisation="egopat3d")
-    on_cuda = Forecaster("cuda", tmp_path)
-    on_cpu = Forecaster("cpu", tmp_path)
+    on_cuda, on_cpu = Forecaster("cuda", tmp_path), Forecaster("cpu", tmp_path)
     for frame in scene[:30]:
         ours, theirs = (one.step(frame).trajectories.positions_m for one in (on_cuda, on_cpu))
         assert_allclose(ours, theirs, atol=0.002)

@@ -94,10 +94,9 @@ class CudaFrames(Frames):
                 big_endian = kind.str.startswith(">")
                 lane.launch("scale_depth", depth_m.numel(), *samples, depth_m, kind.itemsize, big_endian, depth.unit_m)
                 changed["depth_m"] = self._register(depth_m, registration) if registration else depth_m
-            arrays: dict[str, Any] = dict(zip(changed, _download(lane, *changed.values()), strict=True))
-        return UploadedFrame(
-            stamp_ns, **{"rgb": colour.pixels} | arrays, intrinsics=lens, picture=CudaPicture(rgb, lane)
-        )
+            arrays = dict(zip(changed, _download(lane, *changed.values()), strict=True))
+        picture = CudaPicture(rgb, lane)
+        return UploadedFrame(stamp_ns, arrays.get("rgb", colour.pixels), arrays.get("depth_m"), lens, picture=picture)
 
     def _upload(self, *images: np.ndarray) -> list[Tensor]:
         """Send arrays of bytes in one copy."""
