@@ -39,7 +39,7 @@ setup(
         "pyrealsense2>=2.55; sys_platform == 'linux' and platform_machine == 'x86_64'",
     ],
     extras_require={
-        "cuda": [TORCH, "cupy-cuda13x", "onnx"],
+        "cuda": [TORCH, "cupy-cuda13x<15", "onnx"],
         "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard", "transformers>=4.56"],
         "open3d": [
             "open3d-cpu>=0.18; sys_platform == 'linux' and platform_machine == 'x86_64'",

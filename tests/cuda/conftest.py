@@ -1,6 +1,6 @@
 """These tests run on the GPU if there is one, and otherwise on an emulation of its driver.
 
-They need nothing but torch, CuPy, NumPy, OpenCV, ONNX Runtime and pytest.
+They need nothing but torch, CuPy, NumPy, OpenCV, ONNX Runtime and pytest; the emulation also needs g++.
 """
 
 import pytest

@@ -44,6 +44,13 @@ def plain_reference(monkeypatch):
     monkeypatch.setattr(select, "_on_cpu", on_cpu)
 
 
+@pytest.fixture
+def slow_halves_skipped(monkeypatch):
+    """A CPU takes minutes over large networks in half precision."""
+    if not ON_GPU:
+        monkeypatch.setattr("ego_forecast_ros.runtimes.cuda.start.ALWAYS_SINGLE", torch.nn.Module)
+
+
 def write_random(folder, name, architecture, **config):
     """Norms get statistics of their own, so that folding them wrongly would show."""
     torch.manual_seed(0)
@@ -74,6 +81,7 @@ def test_the_pipeline_gives_the_same_results(scene):
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "vit"] if ON_GPU else ["resnet18"])
+@pytest.mark.usefixtures("slow_halves_skipped")
 def test_paper_usst_gives_the_same_forecasts(scene, tmp_path, backbone):
     write_random(tmp_path, "usst", "PaperUsst", backbone=backbone, steps=40, target="global", normalisation="egopat3d")
     on_cuda, on_cpu = Forecaster("cuda", tmp_path), Forecaster("cpu", tmp_path)
@@ -83,6 +91,7 @@ def test_paper_usst_gives_the_same_forecasts(scene, tmp_path, backbone):
     assert np.isfinite(ours[:, :16]).all()
 
 
+@pytest.mark.usefixtures("slow_halves_skipped")
 def test_paper_egogan_gives_the_same_masks_as_the_image_changes_shape(scene, tmp_path):
     write_random(tmp_path, "egogan", "PaperEgoGan", backbone="resnet50", head_motion="gan", horizons_s=MASK_HORIZONS_S)
     forecasters = Forecaster("cuda", tmp_path), Forecaster("cpu", tmp_path)
@@ -92,6 +101,7 @@ def test_paper_egogan_gives_the_same_masks_as_the_image_changes_shape(scene, tmp
         assert abs(ours - theirs).max() < 0.01 < theirs.std()
 
 
+@pytest.mark.usefixtures("slow_halves_skipped")
 def test_masks_may_run_in_their_own_thread_beside_another_forecaster(scene):
     def run(forecaster):
         with ThreadPoolExecutor(1) as pool:

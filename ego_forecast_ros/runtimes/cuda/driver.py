@@ -1,8 +1,9 @@
 """Everything that touches the GPU: streams, pinned memory, graphs and kernel launches. Torch owns all memory."""
 
+import gc
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,18 +37,21 @@ class Lane:
     def capture(self, work: Callable[[], object]) -> Callable[[], object]:
         """Return a call that repeats all of `work`'s kernels in one launch. `work` must have run once already."""
         graph = torch.cuda.CUDAGraph()
-        with _capturing, torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+        with (
+            _capturing,
+            _without_collection(),
+            torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
+        ):
             work()
         return graph.replay
 
 
 class KernelLane(Lane):
-    """A stream that CuPy makes and torch borrows, so that the work of both stays in order."""
+    """CuPy launches on torch's stream, so that the work of both stays in order."""
 
     def __init__(self) -> None:
-        with torch.cuda.device(self.device):
-            self._own = cupy.cuda.Stream(non_blocking=True)
-        self._stream = torch.cuda.ExternalStream(self._own.ptr, self.device)
+        super().__init__()
+        self._for_cupy = cupy.cuda.ExternalStream(self._stream.cuda_stream)
         self._module, self._kernels = cupy.RawModule(code=KERNELS_PATH.read_text()), dict[str, Any]()
 
     def launch(self, name: str, count: int, *arguments: Tensor | int | float) -> None:
@@ -58,5 +62,17 @@ class KernelLane(Lane):
             np.uintp(a.data_ptr()) if isinstance(a, Tensor) else np.float32(a) if isinstance(a, float) else np.int32(a)
             for a in (count, *arguments)
         )
-        with self._own:
+        with self._for_cupy:
             self._kernels[name]((-(-count // THREADS_PER_BLOCK),), (THREADS_PER_BLOCK,), values)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing an old graph in the middle of a capture would break the capture."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
