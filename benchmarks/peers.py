@@ -7,23 +7,19 @@ The `paper` networks have random weights here, which does not change their speed
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import open3d
-import torch
 
 from ego_forecast_ros import Forecaster, TrajectoryForecaster
-from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.odometry.tracker import Odometry
-from ego_forecast_ros.runtimes.weights import read_weights
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.text import aligned
 from ego_forecast_ros.timing import STEP_NS
 
-from paper_models import write_paper_models
+from paper_models import eager_ms, median_ms, write_paper_models
 
 MEDIAPIPE = """
 import sys, time, mediapipe, numpy
@@ -34,15 +30,6 @@ for rgb in numpy.load(sys.argv[1]):
     times.append((1000 * (time.perf_counter() - began), found))
 print(*numpy.median(times[10:], 0))
 """
-
-
-def median_ms(step, count, warm_up=1):
-    times_ms = []
-    for index in range(warm_up + count):
-        began_s = time.perf_counter()
-        step(index)
-        times_ms.append(1000 * (time.perf_counter() - began_s))
-    return np.median(times_ms[warm_up:])
 
 
 def open3d_ms(frames):
@@ -75,17 +62,16 @@ def main():
     our_odometry = median_ms(
         lambda n: odometry.step(frames[n].rgb, frames[n].depth_m, frames[n].intrinsics, hands[n]), 80
     )
-    with TemporaryDirectory() as folder, torch.inference_mode():
+    with TemporaryDirectory() as folder:
         np.save(f"{folder}/rgb.npy", [frame.rgb for frame in frames])
         said = subprocess.run(
             [sys.argv[1], "-c", MEDIAPIPE, f"{folder}/rgb.npy"], capture_output=True, check=True
         ).stdout
         mediapipe, found = map(float, said.split())
-        weights = read_weights(write_paper_models(Path(folder)))
-        usst, egogan = (load_network(weights[name]).eval() for name in ("usst", "egogan"))
-        window, points, observed = torch.rand(40, 3, 64, 64), torch.rand(1, 40, 3), torch.tensor([24])
-        whole = median_ms(lambda _: [usst(usst.embed(window)[None], points, observed) for _hand in (0, 1)], 3)
-        masks = median_ms(lambda _: egogan(torch.rand(1, 3, 8, 256, 352)), 1)
+        one_hand, masks = eager_ms(write_paper_models(Path(folder)), "cpu", 2)
+        whole, paper = 2 * one_hand, Forecaster("cpu", folder)
+        tracking = paper.track(frames[0])
+        our_masks = median_ms(lambda _: paper.forecast_masks(tracking), 2)
         streamer = TrajectoryForecaster("cpu", folder)
         streaming = median_ms(
             lambda n: streamer.step(n * STEP_NS, np.eye(4), rendered[n][1].palms_m, frames[n].rgb), 20, 24
@@ -100,6 +86,7 @@ def main():
         ),
         ("odometry, against Open3D tensor", our_odometry, tensor),
         ("paper USST streaming, against whole windows; two hands", streaming, whole),
+        ("paper EgoGAN, against eager", our_masks, masks),
     ]
     cells = [[name, f"{a:.1f}", f"{b:.1f}", f"{b / a:.1f}"] for name, a, b in rows]
     print("\n".join(aligned([["", "ours ms", "peer ms", "times faster"], *cells])))
