@@ -31,7 +31,8 @@ class Attention(nn.Module):
         return tokens.reshape(-1, int(tokens.shape[1]), self.heads, self.head_width).transpose(1, 2)
 
     def remember(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        return self._split(self.proj_k(tokens)), self._split(self.proj_v(tokens))
+        """Laid out by head here, or each query would copy them."""
+        return self._split(self.proj_k(tokens)).contiguous(), self._split(self.proj_v(tokens)).contiguous()
 
     def query(self, queries: Tensor, keys: Tensor, values: Tensor, hidden: Tensor | None = None) -> Tensor:
         """`hidden` (B, keys) marks the keys to leave out."""
