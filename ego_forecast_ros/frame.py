@@ -23,6 +23,12 @@ def check_stamp(stamp_ns: int) -> None:
         raise EgoForecastError(f"stamp_ns must be a whole number of nanoseconds, got {stamp_ns!r}")
 
 
+def check_rgb(rgb: object) -> None:
+    if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
+        raise EgoForecastError(f"rgb must be an (H, W, 3) uint8 array, got {_describe(rgb)}")
+    check_size(rgb.shape[1], len(rgb))
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One moment from the camera.
@@ -39,10 +45,8 @@ class Frame:
 
     def __post_init__(self) -> None:
         check_stamp(self.stamp_ns)
+        check_rgb(self.rgb)
         rgb, depth_m = self.rgb, self.depth_m
-        if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
-            raise EgoForecastError(f"rgb must be an (H, W, 3) uint8 array, got {_describe(rgb)}")
-        check_size(*self.size)
         if depth_m is None:
             return
         if not isinstance(depth_m, np.ndarray) or depth_m.dtype.kind != "f" or depth_m.ndim != 2:

@@ -32,6 +32,9 @@ def test_streaming_equals_the_published_computation_on_a_whole_window(authors_us
     assert embedded == [(64, 64, 3)] * 30
     assert [outputs[n].states[1] for n in (10, 29)] == [TrackState.WARMING_UP, TrackState.FORECAST]
 
+    with pytest.raises(EgoForecastError, match=r"rgb must be an \(H, W, 3\) uint8 array, got .* float64"):
+        forecaster.step(stamp(30), np.eye(4), np.ones((2, 3)), np.zeros((480, 640, 3)))
+
     window, world_T_first = rendered[6:30], rendered[6][1].world_T_camera
     x, y, z = transform(invert(world_T_first), np.array([truth.palms_m[1] for _, truth in window])).T
     (fx, fy), (cx, cy) = (1808.20276, 1807.94556), (1942.28662, 1123.82178)
@@ -55,6 +58,7 @@ def test_streaming_equals_the_published_computation_on_a_whole_window(authors_us
     [
         ("usst_res18_3d", "usst_res18_local3d_500.pth", "usst", "local", 16),
         ("usst_res18_2d", "usst_res18_2d_500.pth", "usst_image", "2d", 16),
+        ("usst_vit_3d", "usst_vit_final_500.pth", "usst", "global", 16),
         ("usst_h2o_res18_3d", "usst_res18_final_350.pth", "usst", "global", 26),
     ],
 )

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.frame import check_stamp
+from ego_forecast_ros.frame import check_rgb, check_stamp
 from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.runtimes.weights import Models
@@ -74,20 +74,28 @@ class TrajectoryForecaster:
         palms_m = np.array(palms_m, np.float64)
         if palms_m.shape != (2, 3):
             raise EgoForecastError(f"palms_m must be (2, 3), left then right, got {palms_m.shape}")
-        pose = _checked_pose(world_T_camera)
+        pose, picture = _checked_pose(world_T_camera), self._picture(rgb)
         if pose is None:
             self.restart()
             return Trajectories((TrackState.ODOMETRY_LOST,) * 2)
         palms_m[~np.isfinite(palms_m).all(1)] = np.nan
         self._history.push(stamp_ns, np.vstack([palms_m, pose[:3].T]))
         rows = self._history.sample()
-        poses, picture = rows[:, 2:].swapaxes(1, 2), Picture(rgb) if isinstance(rgb, np.ndarray) else rgb
+        poses = rows[:, 2:].swapaxes(1, 2)
         ready, positions_m, covariances_m2 = self._usst.in_world(stamp_ns, poses, rows[:, :2], picture)
         states = tuple(
             TrackState.FORECAST if made else TrackState.NOT_SEEN if np.isnan(palm_m[0]) else TrackState.WARMING_UP
             for made, palm_m in zip(ready, palms_m, strict=True)
         )
         return Trajectories(states, positions_m, covariances_m2)
+
+    def _picture(self, rgb: np.ndarray | Picture | None) -> Picture | None:
+        if rgb is None or self._network.weights.preset != "paper":
+            return None
+        if isinstance(rgb, Picture):
+            return rgb
+        check_rgb(rgb)
+        return Picture(rgb)
 
     def _start(self, adapter: Adapter | None) -> None:
         self._usst = _predictor(self._network, adapter)

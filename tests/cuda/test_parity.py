@@ -2,6 +2,8 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, Forecaster, Frame
+from ego_forecast_ros.geometry.poses import pose_from
+from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.image_fields import depth_to_mm
 from ego_forecast_ros.networks.live import live_parts
 from ego_forecast_ros.networks.load import ARCHITECTURES
 from ego_forecast_ros.runtimes import select
@@ -19,7 +24,9 @@ from ego_forecast_ros.runtimes.weights import FORMAT_VERSION
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
 from ego_forecast_ros.scene.scene import Scene
+from ego_forecast_ros.sources.assembly import decode_frame
 from ego_forecast_ros.timing import MASK_HORIZONS_S, STEP_NS
+from ego_forecast_ros.topics.build import Messages
 
 pytestmark = pytest.mark.usefixtures("driver")
 ON_GPU = torch.cuda.is_available()
@@ -122,6 +129,24 @@ def test_the_callers_buffer_and_earlier_results_are_left_alone(scene):
     masks, buffer[:] = first.future_masks.copy(), 0
     assert forecaster.step(Frame(STEP_NS, buffer)).hand_mask.max() == 0 < first.hand_mask.max()
     assert_array_equal(first.future_masks, masks)
+
+
+def test_a_drivers_messages_give_the_same_forecasts(scene):
+    """As in the node: BGR colour, and millimetres from a second lens that must be registered."""
+    messages, tree = Messages(lambda _, **fields: SimpleNamespace(**fields)), FrameTree()
+    tree.add_static("colour", "depth", pose_from(np.eye(3), np.array([0.002, 0, 0])))
+    forecasters = Forecaster("cuda"), Forecaster("cpu")
+    for frame in scene[:8]:
+        heads = [messages.header(frame.stamp_ns, name) for name in ("colour", "depth")]
+        colour, depth = map(messages.image, heads, (frame.rgb[..., ::-1], depth_to_mm(frame.depth_m)))
+        info = messages.camera_info(heads[0], frame.intrinsics, frame.size)
+        colour.encoding, info.binning_x, info.binning_y = "bgr8", 0, 0
+        info.roi = SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0)
+        decoded = [decode_frame(colour, depth, info, info, tree, one.device.frames) for one in forecasters]
+        assert_array_equal(decoded[0].rgb, frame.rgb)
+        ours, theirs = (one.track(replace(each, head=None)) for one, each in zip(forecasters, decoded, strict=True))
+        assert_allclose(ours.palms_camera_m, theirs.palms_camera_m, atol=0.003)
+    assert np.isfinite(ours.trajectories.positions_m).all()
 
 
 def spoil(monkeypatch, when):
