@@ -5,13 +5,15 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+import torch
 
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.geometry.registration import Registration
 from ego_forecast_ros.networks.folding import for_inference
-from ego_forecast_ros.networks.live import ForecastBothHands, live_parts
+from ego_forecast_ros.networks.live import EmbedFrame, ForecastBothHands, ForecastMasks, live_parts
 from ego_forecast_ros.networks.load import load_network
+from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.runtimes.cuda import driver
 from ego_forecast_ros.runtimes.cuda.graphs import Graphed
@@ -56,9 +58,20 @@ def _graphed(module: Any, reference: Callable[..., Sequence[np.ndarray]], weight
     for half in (False,) if isinstance(module, ALWAYS_SINGLE) else (True, False):
         with lane.current():
             graphed = Graphed(for_inference(module, lane.device, half), lane, half)
-        if all(abs(a - b).max() <= TOLERANCE * abs(b).max() for a, b in zip(graphed(*probe), expected, strict=True)):
+        outputs = _as_in_a_step(module, graphed, probe, lane.device)
+        if all(abs(a - b).max() <= TOLERANCE * abs(b).max() for a, b in zip(outputs, expected, strict=True)):
             return graphed
     raise RuntimeError(f"{weights.architecture} disagrees with its CPU reference")
+
+
+def _as_in_a_step(module: Any, graphed: Graphed, inputs: list[np.ndarray], device: torch.device) -> list[np.ndarray]:
+    """Pictures and windows are already on the GPU, and so the graph that is checked is the one that will run."""
+    resident = torch.from_numpy(inputs[0]).to(device)
+    if isinstance(module, EmbedFrame):
+        return [graphed.keep(resident).cpu().numpy()]
+    if isinstance(module, ForecastBothHands | ForecastMasks):
+        return graphed(list(resident), *inputs[1:])
+    return graphed(resident) if isinstance(module, Segmenter) else graphed(*inputs)
 
 
 def checked_frames() -> CudaFrames:
