@@ -33,7 +33,7 @@ from ego_forecast_ros.trajectories.forecaster import ImageForecaster, Trajectory
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
 
 NO_PALMS = np.full((2, 3), np.nan)
-IN_IMAGE = "2D trajectories and masks"
+IN_IMAGE, IN_WORLD = "2D trajectories and masks", "3D trajectories"
 Masks = TypeVar("Masks")
 
 
@@ -99,7 +99,7 @@ class Forecaster:
         return Result(**vars(replace(tracking, stages_ms=stages_ms)), future_masks=masks)
 
     def _step(self, frame: Frame, then: Callable[[MaskInputs], Masks]) -> tuple[Tracking, Masks]:
-        """A second core runs odometry and flow beside the segmenter, then the image's forecasts beside the world's."""
+        """A second core does what needs no hands beside the segmenter, then the image's forecasts beside the world's."""
         watch, depth_m, intrinsics = Stopwatch(), frame.depth_m, frame.intrinsics
         picture, begun = self.device.frames.picture(frame), dict[str, Future[Any]]()
 
@@ -108,6 +108,7 @@ class Forecaster:
                 work = partial(self._odometry.begin, frame.rgb, depth_m, intrinsics, self._last_hands)
                 begun["odometry"] = self._helper.start(watch, "odometry", work)
             begun["flow"] = self._helper.start(watch, IN_IMAGE, partial(self._masks.flow.step, frame.stamp_ns, grey))
+            begun["learning"] = self._helper.start(watch, IN_WORLD, self.trajectories.catch_up)
 
         def in_image() -> tuple[MaskInputs, Masks]:
             offsets = self._image_palms.step(frame.stamp_ns, hands.palms, picture)
@@ -116,15 +117,14 @@ class Forecaster:
 
         hands = self._hands.step(frame, picture, begin)
         watch.lap("hands")
-        labels = hands.mask(INPUT_SIZE)
-        imaged = self._helper.start(watch, IN_IMAGE, in_image)
 
         palms_px = from_shares(hands.palms, frame.size)
         palms_camera_m, bridged_s, self._last_hands = NO_PALMS.copy(), np.zeros(2), hands.anyones
         if depth_m is not None and intrinsics:
-            measured_m = palms_in_camera(palms_px, labels, depth_m, intrinsics)
+            measured_m = palms_in_camera(palms_px, hands.mask(INPUT_SIZE), depth_m, intrinsics)
             palms_camera_m, bridged_s = self._bridge.step(frame.stamp_ns, palms_px, measured_m, intrinsics)
         watch.lap("palms")
+        imaged = self._helper.start(watch, IN_IMAGE, in_image)
 
         odometry = frame.head if self._external else None
         if "odometry" in begun:
@@ -133,8 +133,9 @@ class Forecaster:
         camera = self.anchor.step(frame, odometry.pose if odometry else None) if self.anchor else odometry
         watch.lap("odometry")
 
+        watch.wait(begun["learning"])
         ahead = self._in_world(frame.stamp_ns, picture, hands, odometry, camera, palms_camera_m, bridged_s)
-        watch.lap("3D trajectories")
+        watch.lap(IN_WORLD)
 
         hand_mask = hands.mask(frame.size)
         inputs, masks = imaged.result()

@@ -192,7 +192,7 @@ def test_export_keeps_statistics_beyond_half_precision(tmp_path):
 
 def test_the_model_card_holds_the_recipe_of_the_shipped_segmenter():
     card = json.loads((SHIPPED_MODELS / "segmenter.json").read_text())
-    assert card["config"] == segmenter.CONFIG
+    assert card["config"] == segmenter.CONFIG | {"expanded": segmenter.PRUNED_WIDTHS}
     assert card["recipe"] in (SHIPPED_MODELS / "README.md").read_text()
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from ego_forecast_ros.networks.segmenter import InvertedResidual, Segmenter
 
 # Each block's expanded width. ONNX Runtime pads channels to multiples of 16.
-PRUNED_WIDTHS = [16, 48, 48, 48, 80, 80, 128, 128, 128, 128, 240, 320, 256]
+PRUNED_WIDTHS = [16, 64, 64, 64, 96, 96, 160, 128, 128, 128, 256, 320, 256]
 SAMPLES_PER_IMAGE = 64
 RIDGE = 1e-3
 SURE_LOGIT = 9.0  # beyond every threshold that inference applies

@@ -68,6 +68,7 @@ class Adapter:
         # Per step, the normal equations of the weights, with their right-hand side as the last column.
         self.evidence = np.zeros((FUTURE_STEPS, len(PRIOR_WEIGHTS), len(PRIOR_WEIGHTS) + 1))
         self.outcomes: list[Outcomes[_Held]] = [Outcomes(), Outcomes()]
+        self._unlearned: list[tuple[_Held, Outcome]] = []
         self._sums = np.zeros(5)
         self._noise_m2 = np.zeros(3)
         self._held_ns = 0
@@ -87,9 +88,14 @@ class Adapter:
         self._sizes = np.exp(self.log_sizes, dtype=np.float32)[:, None, None]
 
     def observe(self, stamp_ns: int, palms_m: np.ndarray) -> None:
+        self.catch_up()
         for outcomes, palm_m in zip(self.outcomes, palms_m, strict=True):
-            for held, outcome in outcomes.step(stamp_ns, palm_m):
-                self._learn(held, outcome)
+            self._unlearned.extend(outcomes.step(stamp_ns, palm_m))
+
+    def catch_up(self) -> None:
+        """Learn the last frame's outcomes. They wait a frame, so that this can run while the hands are being found."""
+        while self._unlearned:
+            self._learn(*self._unlearned.pop(0))
 
     def adapt(
         self, stamp_ns: int, palms_m: np.ndarray, ready: np.ndarray, guess: Guess

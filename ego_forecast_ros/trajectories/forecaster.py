@@ -44,6 +44,7 @@ class TrajectoryForecaster:
         return self._usst.adapter.skill if self._usst.adapter else None
 
     def save_profile(self, path: str | PathLike[str]) -> None:
+        self.catch_up()
         save_profile(self._adapter(), Path(path).expanduser())
 
     def load_profile(self, path: str | PathLike[str]) -> None:
@@ -53,6 +54,11 @@ class TrajectoryForecaster:
     def reset_profile(self) -> None:
         """Forget the wearer, and the tracks so far."""
         self._start(Adapter() if self._adapt else None)
+
+    def catch_up(self) -> None:
+        """Do ahead of time the learning that the next step would begin with."""
+        if self._usst.adapter:
+            self._usst.adapter.catch_up()
 
     def restart(self) -> None:
         """Forget the tracks so far, as when the world frame changes."""
