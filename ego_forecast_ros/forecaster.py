@@ -99,7 +99,7 @@ class Forecaster:
         return Result(**vars(replace(tracking, stages_ms=stages_ms)), future_masks=masks)
 
     def _step(self, frame: Frame, then: Callable[[MaskInputs], Masks]) -> tuple[Tracking, Masks]:
-        """A second core does what needs no hands beside the segmenter, then the image's forecasts beside the world's."""
+        """A second core does what it can beside the segmenter, and then the image's forecasts beside the world's."""
         watch, depth_m, intrinsics = Stopwatch(), frame.depth_m, frame.intrinsics
         picture, begun = self.device.frames.picture(frame), dict[str, Future[Any]]()
 
