@@ -14,6 +14,7 @@ from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.runtimes.select import Network
 
 PALM_RADIUS_CELLS = 4
+MIN_PALM_CELLS = 10  # less is a finger showing past whatever hides the hand
 EDGE_LOGIT = 6.0  # logits are interpolated, not probabilities, which keeps outlines finer than the grid
 LABELS = np.array([1, 2], np.uint8)[:, None, None]
 
@@ -58,9 +59,11 @@ class HandFinder:
         # Soft edges go to the nearest hand.
         labels = np.where(hand > 0, cores, cv2.dilate(cores, NEIGHBOURS))
         regions = labels == LABELS
+        palms = np.array([_palm(palm, *pair) for pair in (regions, regions[::-1])])
+        palms[np.bincount(cores.ravel(), minlength=3)[1:] < MIN_PALM_CELLS] = np.nan
         return Hands(
             probabilities=regions * (0.5 + 0.5 * np.tanh(hand / 2)),
-            palms=np.array([_palm(palm, *pair) for pair in (regions, regions[::-1])]),
+            palms=palms,
             grey=grey,
             logits=np.where(labels > 0, hand.clip(-EDGE_LOGIT, EDGE_LOGIT), np.float32(-EDGE_LOGIT)),
             anyones=(labels > 0) | ((hand > 0) & (stranger > 0)),
