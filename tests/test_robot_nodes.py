@@ -136,6 +136,7 @@ def test_two_wearers_run_side_by_side(graph, frames, tmp_path):
         return {(edge.header.frame_id, edge.child_frame_id) for message in tf for edge in message.transforms}
 
     graph.until(lambda: edges() == {(f"{name}/ego_odom", f"{name}/camera_link") for name in heard})
+    graph.until(lambda: all(clouds for clouds, _ in heard.values()))
     for name, (clouds, take) in heard.items():
         assert {cloud.header.frame_id for cloud in clouds} == {f"{name}/ego_odom"}
         loop_ns = take[-1].stamp_ns - take[0].stamp_ns + LOOP_PAUSE_NS
