@@ -1,5 +1,6 @@
 import struct
 from contextlib import suppress
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -61,7 +62,7 @@ def test_compressed_depth_is_the_same_as_raw(encoding, codec):
 def test_damaged_depth_decodes_or_is_refused(codec, edits, cut):
     message = drivers.packed_depth(messages, HEAD, DEPTH_M, *codec)
     with suppress(EgoForecastError):
-        depth_m = decode_compressed_depth(message.format, edited(message.data, edits, cut))
+        depth_m = raw_depth(SimpleNamespace(format=message.format, data=edited(message.data, edits, cut))).metres()
         assert (depth_m.ndim, depth_m.dtype) == (2, np.float32)
 
 

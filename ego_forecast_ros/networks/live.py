@@ -53,7 +53,7 @@ class ForecastMasks(nn.Module):
         return self.egogan(scale_video(frames.float()).permute(3, 0, 1, 2)[None])[0][0, :, 0]
 
 
-def live_parts(network: nn.Module) -> list[nn.Module]:
+def live_parts(network: PaperUsst | PaperEgoGan) -> list[nn.Module]:
     if isinstance(network, PaperUsst):
         return [EmbedFrame(network).eval(), ForecastBothHands(network).eval()]
-    return [ForecastMasks(network).eval() if isinstance(network, PaperEgoGan) else network]
+    return [ForecastMasks(network).eval()]

@@ -25,7 +25,7 @@ def decode_file(data: bytes, flags: int, name: str) -> np.ndarray:
 
 
 def decode_compressed_depth(layout: str, data: bytes) -> np.ndarray:
-    """Return metres. `layout` is the message's format, such as `16UC1; compressedDepth png`."""
+    """Return uint16 millimetres or float32 metres. `layout` is a format such as `16UC1; compressedDepth png`."""
     if data.startswith(JPEG_START) or "jpeg" in layout:
         raise EgoForecastError(
             "depth is JPEG-compressed, which is lossy; use its `compressedDepth` topic, or raw depth"
@@ -42,7 +42,7 @@ def decode_compressed_depth(layout: str, data: bytes) -> np.ndarray:
     if values.dtype != np.uint16 or values.ndim != 2:
         raise EgoForecastError(f"a {layout!r} image must hold one 16-bit channel")
     if not inverse:
-        return values * np.float32(0.001)
+        return values
     with np.errstate(all="ignore"):
         return np.where(values > 0, np.float32(a) / (values - np.float32(b)), np.float32(np.nan))
 

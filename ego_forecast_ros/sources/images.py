@@ -71,7 +71,8 @@ def raw_colour(image: Any) -> RawColour:
 
 def raw_depth(image: Any) -> RawDepth:
     if hasattr(image, "format"):
-        return RawDepth(decode_compressed_depth(image.format, bytes(image.data)), 1.0)
+        samples = decode_compressed_depth(image.format, bytes(image.data))
+        return RawDepth(samples, DEPTH_ENCODINGS["16UC1" if samples.dtype == np.uint16 else "32FC1"][1])
     if image.encoding not in DEPTH_ENCODINGS:
         raise EgoForecastError(f"depth is {image.encoding!r}; it must be one of {', '.join(DEPTH_ENCODINGS)}")
     kind, unit_m = DEPTH_ENCODINGS[image.encoding]
