@@ -1,5 +1,6 @@
 """Make frames from a driver's messages, registering depth to colour where the driver has not."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,16 @@ from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.registration import Registration
 from ego_forecast_ros.geometry.tree import FrameTree
 from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
-from ego_forecast_ros.sources.images import decode_intrinsics, frame_of, raw_colour, raw_depth, stamp_of
+from ego_forecast_ros.sources.images import (
+    RawColour,
+    RawDepth,
+    decode_intrinsics,
+    frame_of,
+    is_compressed,
+    raw_colour,
+    raw_depth,
+    stamp_of,
+)
 
 SAME_LENS_PX = 2.0
 ALIGN_FIX = "have the driver align it (realsense2_camera: align_depth.enable:=true; Orbbec: depth_registration:=true)"
@@ -36,10 +46,9 @@ def decode_frame(
     frames: Frames = ON_CPU,
 ) -> Frame:
     """`frames` is where the pixels are converted."""
-    pixels = raw_colour(colour)
     if depth is None:
-        return frames.convert(stamp_of(colour), pixels)
-    samples = raw_depth(depth)
+        return frames.convert(stamp_of(colour), raw_colour(colour))
+    pixels, samples = _unpack(colour, depth)
     size, depth_size = ((image.shape[1], len(image)) for image in (pixels.pixels, samples.samples))
     lens = decode_intrinsics(camera_info, size)
     names = frame_of(colour) or frame_of(depth), frame_of(depth) or frame_of(colour)
@@ -53,6 +62,15 @@ def decode_frame(
     depth_lens = decode_intrinsics(depth_info, depth_size, "depth")
     registration = _registration(depth_lens, depth_size, lens, size, colour_T_depth.tobytes())
     return frames.convert(stamp_of(colour), pixels, samples, lens, registration)
+
+
+def _unpack(colour: Any, depth: Any) -> tuple[RawColour, RawDepth]:
+    """Two compressed images are decoded side by side."""
+    if not (is_compressed(colour) and is_compressed(depth)):
+        return raw_colour(colour), raw_depth(depth)
+    with ThreadPoolExecutor(1) as pool:
+        pixels, samples = pool.submit(raw_colour, colour), raw_depth(depth)
+    return pixels.result(), samples
 
 
 def _another_lens(depth_info: Any, lens: Intrinsics, size: tuple[int, int]) -> bool:

@@ -34,8 +34,12 @@ def frame_of(message: Any) -> str:
     return str(message.header.frame_id).lstrip("/")
 
 
+def is_compressed(image: Any) -> bool:
+    return hasattr(image, "format")
+
+
 def is_depth(image: Any) -> bool:
-    if hasattr(image, "format"):
+    if is_compressed(image):
         return any(word in image.format for word in ("Depth", *DEPTH_ENCODINGS))
     return image.encoding in DEPTH_ENCODINGS
 
@@ -59,7 +63,7 @@ class RawDepth(NamedTuple):
 
 
 def raw_colour(image: Any) -> RawColour:
-    if hasattr(image, "format"):  # CompressedImage
+    if is_compressed(image):
         return RawColour(decode_file(bytes(image.data), cv2.IMREAD_COLOR, f"a {image.format!r} image"), "bgr8")
     if image.encoding not in COLOUR_ENCODINGS:
         raise EgoForecastError(f"colour is {image.encoding!r}; it must be one of {', '.join(COLOUR_ENCODINGS)}")
@@ -70,7 +74,7 @@ def raw_colour(image: Any) -> RawColour:
 
 
 def raw_depth(image: Any) -> RawDepth:
-    if hasattr(image, "format"):
+    if is_compressed(image):
         samples = decode_compressed_depth(image.format, bytes(image.data))
         return RawDepth(samples, DEPTH_ENCODINGS["16UC1" if samples.dtype == np.uint16 else "32FC1"][1])
     if image.encoding not in DEPTH_ENCODINGS:
