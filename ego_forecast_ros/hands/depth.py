@@ -61,7 +61,7 @@ def _patch(
 def _under_skin(ray: np.ndarray, x: np.ndarray, y: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
     """Fit a plane to the skin around a ray, and follow the ray until it is half a hand's thickness beneath."""
     basis = np.array([np.ones_like(x), x, y])
-    skin_m, by_x, by_y = np.linalg.solve(basis @ basis.T + LEVEL_PRIOR, basis @ depths_m).tolist()
+    skin_m, by_x, by_y = cv2.solve(basis @ basis.T + LEVEL_PRIOR, basis @ depths_m[:, None])[1].ravel().tolist()
     skin_m = min(max(skin_m, float(depths_m.min())), float(depths_m.max()))
     length = math.hypot(*ray)
     obliquity = math.hypot(by_x, by_y, skin_m + ray[0] * by_x + ray[1] * by_y) * length / skin_m

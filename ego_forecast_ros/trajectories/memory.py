@@ -44,8 +44,9 @@ class Memory:
         corrections = np.zeros((len(descriptions), FUTURE_STEPS * 3), np.float32)
         if len(self) > NEIGHBOURS:
             blocks = self._keys.reshape(-1, BLOCK, self._keys.shape[1])[: math.ceil(len(self) / BLOCK)]
-            for correction, key in zip(corrections, _key(descriptions), strict=True):
-                likeness = (blocks @ key).ravel()[: len(self)]
+            # Each block meets every key in turn, so that it is fetched from memory once.
+            likenesses = (blocks[:, None] @ _key(descriptions)[..., None]).swapaxes(0, 1).reshape(len(descriptions), -1)
+            for correction, likeness in zip(corrections, likenesses[:, : len(self)], strict=True):
                 nearest = likeness.argpartition(-NEIGHBOURS)[-NEIGHBOURS:]
                 weights = np.exp(SHARPNESS * (likeness[nearest] - 1)) * self._trust[nearest]
                 correction[:] = weights @ self._misses[nearest] / (weights.sum() + DOUBT)
