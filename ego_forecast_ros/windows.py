@@ -66,10 +66,6 @@ class Window:
         self._stamps_ns[self._count], self._rows[self._count] = stamp_ns, row
         self._count += 1
 
-    def nearest(self) -> np.ndarray:
-        """Return the row nearest to each age, which for large rows is much quicker than `sample`."""
-        return self.rows[abs(self.stamps_ns - (self.stamps_ns[-1] - self._ages_ns)[:, None]).argmin(1)]
-
     def sample(self) -> np.ndarray:
         """Return one row per age. Times before the first row give NaN."""
         wanted_ns = self.stamps_ns[-1] - self._ages_ns
@@ -86,4 +82,4 @@ class Reel(Window):
         row = np.empty(1, object)
         row[0] = item
         self.push(stamp_ns, row)
-        return list(self.nearest()[:, 0])
+        return list(self.rows[abs(self.stamps_ns - (stamp_ns - self._ages_ns)[:, None]).argmin(1), 0])

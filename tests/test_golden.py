@@ -51,9 +51,10 @@ def test_usst_matches_every_golden_case(variant, tmp_path):
             for key, value in (hooked | {"frame_embed": embeddings[0]}).items():
                 assert_golden(value, golden[f"{prefix}.{key}"])
         batch.append((embeddings, points, observed))
-    for case, positions in zip(cases, network(*map(torch.cat, zip(*batch, strict=True)))[0], strict=True):
-        expected = golden[f"{variant}.{case}.traj"]  # samples of different lengths share a batch
-        assert_golden(positions[: len(expected)], expected)
+    for either in (network, for_inference(network)):
+        for case, positions in zip(cases, either(*map(torch.cat, zip(*batch, strict=True)))[0], strict=True):
+            expected = golden[f"{variant}.{case}.traj"]  # samples of different lengths share a batch
+            assert_golden(positions[: len(expected)], expected)
 
 
 def test_egogan_matches_the_golden_outputs():

@@ -45,4 +45,4 @@ def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> Replayed:
     ages_s = np.array([frames[-1].stamp_ns - frame.stamp_ns for frame in frames]) / NS_PER_S
     earlier = abs(ages_s - VELOCITY_SPAN_STEPS / STEP_HZ).argmin()
     velocities = np.nan_to_num((palms[-1] - palms[earlier]) / max(ages_s[earlier] * STEP_HZ, 1e-6))
-    return Replayed(past, offsets, velocities, frames[-1].size[0] / frames[-1].size[1])
+    return Replayed(np.array(past), offsets, velocities, frames[-1].size[0] / frames[-1].size[1])

@@ -1,6 +1,6 @@
 """EgoGAN's inputs, for training and inference alike. All are on the segmenter's grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cv2
@@ -9,7 +9,7 @@ import numpy as np
 from ego_forecast_ros.hands.finder import Hands
 from ego_forecast_ros.hands.grid import GRID_SIZE
 from ego_forecast_ros.timing import MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, continues, to_steps
-from ego_forecast_ros.windows import Window
+from ego_forecast_ros.windows import Reel
 
 PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])
 FRAME_CHANNELS = 4  # left, right, then flow along x and y
@@ -61,26 +61,29 @@ class Habit:
 
 
 class PastFeatures:
-    def __init__(self) -> None:
-        self._habit, self._window = Habit(), Window(PAST_AGES_STEPS)
+    """`hold` puts each frame's features where the network will read them."""
 
-    def step(self, stamp_ns: int, hands: Hands, flow: np.ndarray) -> np.ndarray:
-        """Return features (6, 4, 48, 64): the habit, and then those at each of PAST_AGES_STEPS."""
-        self._window.push(stamp_ns, features := frame_features(hands, flow))
-        return np.concatenate([self._habit.step(stamp_ns, features)[None], self._window.nearest()])
+    def __init__(self, hold: Callable[[np.ndarray], Any] = np.asarray) -> None:
+        self._hold, self._habit, self._window = hold, Habit(), Reel(PAST_AGES_STEPS)
+
+    def step(self, stamp_ns: int, hands: Hands, flow: np.ndarray) -> list[Any]:
+        """Return six of (4, 48, 64): the habit, and then the features at each of PAST_AGES_STEPS."""
+        features = frame_features(hands, flow)
+        return [self._habit.step(stamp_ns, features), *self._window.add(stamp_ns, self._hold(features))]
 
 
-def input_channels(habit: bool) -> int:
-    return habit * (len(PLACES) + FRAME_CHANNELS) + len(PAST_AGES_STEPS) * FRAME_CHANNELS + CARRIED_CHANNELS
+def part_channels(habit: bool) -> list[int]:
+    return habit * [len(PLACES), FRAME_CHANNELS] + len(PAST_AGES_STEPS) * [FRAME_CHANNELS] + [CARRIED_CHANNELS]
+
+
+def input_parts(past: Any, masks: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> list[Any]:
+    """What an EgoGAN reads of the past, then each current mask carried along its palm's forecast (2, 30, 2)."""
+    carried = carry(masks, palm_offsets, config["horizons_s"]).reshape(-1, *masks.shape[1:])
+    return [PLACES, *past, carried] if config.get("habit") else [*past[1:], carried]
 
 
 def assemble(past: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> np.ndarray:
-    """Stack what an EgoGAN reads of the past, then each current mask carried along its palm's forecast (2, 30, 2)."""
-    parts = (
-        *((PLACES, past) if config.get("habit") else [past[1:]]),
-        carry(past[-1, :2], palm_offsets, config["horizons_s"]),
-    )
-    return np.concatenate([part.reshape(-1, *GRID_SIZE[::-1]) for part in parts], dtype=np.float32)
+    return np.concatenate(input_parts(past, past[-1, :2], palm_offsets, config), dtype=np.float32)
 
 
 def carry(masks: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:

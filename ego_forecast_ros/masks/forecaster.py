@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.hands.finder import Hands
-from ego_forecast_ros.masks.features import Flow, PastFeatures, assemble
+from ego_forecast_ros.masks.features import Flow, PastFeatures, input_parts
 from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, PAPER_SPAN_STEPS, fitted_size, split_by_hand
 from ego_forecast_ros.picture import Picture
 from ego_forecast_ros.timing import MASK_HORIZONS_S
@@ -34,7 +34,7 @@ class MaskForecaster:
         self._egogan, self._horizons_s = egogan, egogan.weights.config["horizons_s"]
         self._paper = egogan.live[0] if egogan.weights.preset == "paper" else None
         self._images, self._size = Reel(PAPER_AGES_STEPS), (0, 0)
-        self.flow, self._past = Flow(), PastFeatures()
+        self.flow, self._past = Flow(), PastFeatures() if self._paper else PastFeatures(egogan.hold)
 
     def gather(
         self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray, flow: np.ndarray
@@ -54,7 +54,8 @@ class MaskForecaster:
             masks = split_by_hand(self._paper(inputs.images)[0], inputs.hands.probabilities)
         else:
             past = self._past.step(inputs.stamp_ns, inputs.hands, inputs.flow)
-            masks = self._egogan(assemble(past, inputs.palm_offsets, self._egogan.weights.config)[None])[0][0]
+            parts = input_parts(past, inputs.hands.probabilities, inputs.palm_offsets, self._egogan.weights.config)
+            masks = self._egogan.on_parts(parts)[0][0]
         return at_horizons(masks, self._horizons_s, MASK_HORIZONS_S)
 
 

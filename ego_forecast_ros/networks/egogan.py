@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.masks.features import CARRIED_CHANNELS, input_channels
+from ego_forecast_ros.masks.features import CARRIED_CHANNELS, part_channels
 from ego_forecast_ros.masks.head_motion import MOTION_CHANNELS
 from ego_forecast_ros.networks.blocks import conv_norm_relu, double
 
@@ -49,7 +49,7 @@ class EgoGan(FutureMasks):
     def __init__(self, widths: list[int], head_motion: str, horizons_s: list[float], habit: bool = False) -> None:
         """`widths` are the encoder's, at strides 2, 4, 8 and 16."""
         super().__init__(head_motion)
-        self.inputs = input_channels(habit)
+        self.inputs = sum(part_channels(habit))
         self.encoder = nn.ModuleList(conv_norm_relu(a, b, 3, 2) for a, b in pairwise([self.inputs, *widths]))
         self.generator = nn.Sequential(
             conv_norm_relu(widths[-1], widths[-1], 3), nn.Conv2d(widths[-1], MOTION_CHANNELS, 3, padding=1), nn.Tanh()

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,7 +29,7 @@ class Bottleneck(nn.Module):
         nn.init.zeros_(self.branch2.get_parameter("c_bn.weight"))  # without Kinetics weights, start as the identity
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.relu(self.branch1_bn(self.branch1(x)) + self.branch2(x))
+        return self.branch2(x).add_(self.branch1_bn(self.branch1(x))).relu_()
 
 
 class I3d(nn.Module):

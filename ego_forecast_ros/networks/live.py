@@ -1,9 +1,11 @@
-"""The `paper` presets as the live pipeline calls them: on bytes, at fixed sizes, and for the outputs it reads."""
+"""Networks as the live pipeline calls them: on what its windows hold, at fixed sizes, for the outputs it reads."""
 
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.masks.features import part_channels
 from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, scale_video
+from ego_forecast_ros.networks.egogan import EgoGan
 from ego_forecast_ros.networks.egogan_paper import PaperEgoGan
 from ego_forecast_ros.networks.prompted import EMBEDDING
 from ego_forecast_ros.networks.usst_paper import PaperUsst
@@ -51,6 +53,20 @@ class ForecastMasks(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.egogan(scale_video(frames.float()).permute(3, 0, 1, 2)[None])[0][0, :, 0]
+
+
+class MasksFromParts(nn.Module):
+    """`realtime` EgoGAN on `masks.features.input_parts`, so that they are joined where it runs."""
+
+    def __init__(self, egogan: EgoGan, habit: bool) -> None:
+        super().__init__()
+        self.egogan, self.channels = egogan, part_channels(habit)
+
+    def example_inputs(self) -> tuple[Tensor, ...]:
+        return self.egogan.example_inputs()[0][0].split(self.channels)
+
+    def forward(self, *parts: Tensor) -> tuple[Tensor, Tensor]:
+        return self.egogan(torch.cat(parts)[None])
 
 
 def live_parts(network: PaperUsst | PaperEgoGan) -> list[nn.Module]:

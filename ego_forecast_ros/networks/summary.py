@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.geometry.poses import cross_matrices
 from ego_forecast_ros.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
 
@@ -25,15 +26,23 @@ class Summary(nn.Module):
     bins: Tensor
     groups: Tensor
     knots: Tensor
+    differences: Tensor
+    crosses: Tensor
 
     def __init__(self, dimensions: int, width: int) -> None:
         super().__init__()
         self.dimensions = dimensions
         bins = _averages(BIN_EDGES_STEPS, PAST_STEPS).flip(1)
         knots = [np.interp(np.arange(1, FUTURE_STEPS + 1), KNOT_STEPS, row) for row in np.eye(len(KNOT_STEPS))]
-        self.register_buffer("bins", bins, persistent=False)
-        self.register_buffer("groups", _averages(GROUP_EDGES, len(bins)), persistent=False)
-        self.register_buffer("knots", torch.tensor(np.transpose(knots), dtype=torch.float32), persistent=False)
+        # Products with these take fewer operators than slicing does.
+        for name, matrix in (
+            ("bins", bins),
+            ("groups", _averages(GROUP_EDGES, len(bins))),
+            ("knots", np.transpose(knots)),
+            ("differences", torch.eye(len(bins)).diff(dim=0)),
+            ("crosses", cross_matrices(np.eye(3)).reshape(3, 9) / 3),
+        ):
+            self.register_buffer(name, torch.as_tensor(matrix, dtype=torch.float32), persistent=False)
         self.count = len(bins) + (len(GROUP_EDGES) - 1) * (3 if dimensions == 3 else 1)
         self.embed = nn.Linear(len(bins) * channel_count(dimensions) + self.count * (self.count + 1), width)
         self.blocks = nn.ModuleList(
@@ -50,7 +59,7 @@ class Summary(nn.Module):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return the summary (B, width), and velocities (B, 30, D)."""
         with torch.autocast(features.device.type, enabled=False):
-            binned = self.bins @ (features.exp() - (-features).exp()) / 2  # undoes the features' arcsinh
+            binned = self.bins @ ((grown := features.exp()) - grown.reciprocal()) / 2  # undoes the features' arcsinh
             own, others = self._directions(binned)
             vectors = torch.cat([2 * own, others], 1)
             lengths2 = (vectors * vectors).sum(2, keepdim=True)
@@ -67,13 +76,12 @@ class Summary(nn.Module):
 
     def _directions(self, binned: Tensor) -> tuple[Tensor, Tensor]:
         """The hand's own displacements; then the way to the other hand, and how it, the head and the gaze moved."""
-        d, grouped = self.dimensions, self.groups @ binned
-        others = [binned[:, :1, 3 * d : 4 * d], grouped[..., 4 * d : 5 * d]]
-        if d == 3:
-            turn, palm = grouped[..., -3:], binned[:, :1, 2 * d : 3 * d] / 3
-            swept = turn.roll(-1, 2) * palm.roll(1, 2) - turn.roll(1, 2) * palm.roll(-1, 2)
-            others += [grouped[..., -6:-3], swept]
-        return binned[:, 1:, :d] - binned[:, :-1, :d], torch.cat(others, 1)
+        offset, _, palm, to_other, other_steps, *rest = binned.split(self.dimensions, 2)
+        others = [to_other[:, :1], self.groups @ other_steps]
+        if self.dimensions == 3:
+            shift, turn = (self.groups @ part for part in rest[-2:])
+            others += [shift, turn @ (palm[:, :1] @ self.crosses).reshape(-1, 3, 3)]
+        return self.differences @ offset, torch.cat(others, 1)
 
 
 def _averages(edges: tuple[int, ...], count: int) -> Tensor:

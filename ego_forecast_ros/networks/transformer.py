@@ -9,6 +9,15 @@ def relu_mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
 
 
+def linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    """A frozen layer with these values."""
+    layer = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
+    layer.weight = nn.Parameter(weight, requires_grad=False)
+    if bias is not None:
+        layer.bias = nn.Parameter(bias, requires_grad=False)
+    return layer
+
+
 class GeluMlp(nn.Module):
     def __init__(self, inputs: int, hidden: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
@@ -45,6 +54,33 @@ class Attention(nn.Module):
     def forward(self, tokens: Tensor, count: int | None = None, hidden: Tensor | None = None) -> Tensor:
         """Self-attention. With `count`, only that many tokens serve as keys."""
         return self.query(tokens, *self.remember(tokens if count is None else tokens[:, :count]), hidden)
+
+
+class FoldedAttention(Attention):
+    """The same outputs in half the kernels, for inference on a few narrow tokens.
+
+    The query's projection is multiplied into each head's keys, and the output's into its values.
+    """
+
+    def __init__(self, attention: Attention) -> None:
+        nn.Module.__init__(self)
+        self.heads = attention.heads
+        layers = attention.proj_q.weight, attention.proj_k.weight, attention.proj_v.weight, attention.proj.weight.T
+        query, key, value, output = (weight.unflatten(0, (self.heads, -1)) for weight in layers)
+        self.proj_k = linear((query.mT @ key).flatten(0, 1) * attention.head_width**-0.5)
+        # Each head's shares sum to one, so each can carry its part of the bias.
+        self.proj_v = linear((output.mT @ value).flatten(0, 1), attention.proj.bias.repeat(self.heads) / self.heads)
+
+    def _split(self, tokens: Tensor) -> Tensor:
+        """A row for each token and head."""
+        return tokens.reshape(-1, int(tokens.shape[1]) * self.heads, self.proj_k.in_features)
+
+    def query(self, queries: Tensor, keys: Tensor, values: Tensor, hidden: Tensor | None = None) -> Tensor:
+        count, rows = int(queries.shape[1]), int(keys.shape[1])
+        scores = (queries @ keys.transpose(1, 2)).reshape(-1, count, rows // self.heads, self.heads)
+        if hidden is not None:
+            scores = scores.masked_fill(hidden[:, None, :, None], -1e9)
+        return scores.softmax(2).reshape(-1, count, rows) @ values
 
 
 class EncoderBlock(nn.Module):

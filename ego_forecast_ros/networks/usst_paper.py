@@ -65,7 +65,7 @@ class PaperTransition(nn.Module):
         for step in range(track.shape[1]):
             if step < observed:
                 history.append(self.attn_w.remember(states[-1]))
-                keys, values = (torch.cat(part, 2) for part in zip(*history, strict=True))
+                keys, values = (torch.cat(part, -2) for part in zip(*history, strict=True))
             recalled = self.attn_w.query(states[-1], keys, values, None if hidden is None else hidden[:, : step + 1])
             belief = self.layer_norm_wb(torch.cat([states[-1], recalled], 2))
             belief = self.layer_norm_wh(torch.cat([belief, self.attn_h.query(belief, *evidence, hidden)], 2))

@@ -34,3 +34,11 @@ class OnnxNetwork(OnnxGraph):
             super().__init__(str(path), threads=1)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EgoForecastError(f"cannot load {path}: {error}") from error
+
+    def hold(self, part: np.ndarray) -> np.ndarray:
+        """Return a part in the form that `on_parts` reads most cheaply, for one that will be read many times."""
+        return part
+
+    def on_parts(self, parts: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """Run on a batch of one, which is these parts end to end."""
+        return self(np.concatenate(parts)[None])

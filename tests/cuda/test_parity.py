@@ -149,15 +149,38 @@ def test_a_drivers_messages_give_the_same_forecasts(scene):
     assert np.isfinite(ours.trajectories.positions_m).all()
 
 
+def test_steps_replay_the_probed_graphs_and_upload_each_frames_features_once(monkeypatch, scene):
+    held, hold = [], Graphed.hold
+    monkeypatch.setattr(Graphed, "hold", lambda self, array: held.append(array.shape) or hold(self, array))
+    forecaster = Forecaster("cuda")
+    held.clear()
+    monkeypatch.setattr(Graphed, "_capture", lambda *_: pytest.fail("a step built a graph that was never probed"))
+    result = [forecaster.step(frame) for frame in scene[:10]][-1]
+    assert np.isfinite(result.trajectories.positions_m).all()
+    assert held == [(4, 48, 64)] * 10
+
+
+@pytest.mark.usefixtures("slow_halves_skipped")
+def test_evaluation_reads_whole_inputs_on_either_device(tmp_path):
+    write_random(tmp_path, "usst", "PaperUsst", backbone="resnet18", steps=40, target="global", normalisation="h2o")
+    rng, outputs = np.random.default_rng(0), []
+    features, images, points = (rng.random(s, np.float32) for s in ((1, 32, 48, 64), (2, 40, 3, 64, 64), (2, 40, 3)))
+    for device in ("cuda", "cpu"):
+        egogan, usst = load_networks(["egogan", "usst"], device, tmp_path)[0]
+        outputs.append([*egogan(features), *usst(usst.embed(images), points, np.array([9, 24]))])
+    for ours, theirs in zip(*outputs, strict=True):
+        assert_allclose(ours, theirs, atol=0.02)
+
+
 def spoil(monkeypatch, when):
     call = Graphed.__call__
     monkeypatch.setattr(Graphed, "__call__", lambda self, *x: [y * (1.1 if when(self) else 1) for y in call(self, *x)])
 
 
 def test_half_precision_is_used_only_where_the_probe_allows(monkeypatch):
-    assert load_networks(["segmenter"], "cuda")[0][0].graphed.half
-    spoil(monkeypatch, lambda graphed: graphed.half)
-    assert not load_networks(["segmenter"], "cuda")[0][0].graphed.half
+    assert load_networks(["segmenter"], "cuda")[0][0].graphed.precision == torch.float16
+    spoil(monkeypatch, lambda graphed: graphed.precision == torch.float16)
+    assert load_networks(["segmenter"], "cuda")[0][0].graphed.precision == torch.float32
 
 
 @pytest.mark.parametrize("fault", ["Segmenter disagrees", "image kernels disagree"])

@@ -18,18 +18,24 @@ _capturing = threading.Lock()  # a capture begins by waiting for the whole devic
 
 
 class Lane:
-    """A stream on the first visible GPU. An urgent one's kernels go ahead of the others'."""
+    """A stream on the first visible GPU.
+
+    An urgent one's kernels go ahead of the others', and waiting for it spins, which saves the time to wake a thread.
+    """
 
     device = torch.device("cuda", 0)
 
     def __init__(self, urgent: bool = True) -> None:
-        self._stream = torch.cuda.Stream(self.device, priority=-urgent)
+        self._stream, self._urgent = torch.cuda.Stream(self.device, priority=-urgent), urgent
 
     def current(self) -> AbstractContextManager[Any]:
         return torch.cuda.stream(self._stream)
 
     def wait(self) -> None:
-        self._stream.synchronize()
+        if self._urgent:
+            self._stream.synchronize()
+        else:
+            self._stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
 
     def pinned(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, pin_memory=True)

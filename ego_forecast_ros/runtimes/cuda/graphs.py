@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.networks.folding import computing_in
 from ego_forecast_ros.runtimes.with_torch import as_tuple
 
 
@@ -19,8 +20,8 @@ class _Graph(NamedTuple):
 class Graphed:
     """Each input is an array, a tensor on the GPU, or a list of such tensors to stack. New shapes get a new graph."""
 
-    def __init__(self, module: nn.Module, lane: Any, half: bool) -> None:
-        self._module, self._lane, self.half = module, lane, half
+    def __init__(self, module: nn.Module, lane: Any, precision: torch.dtype) -> None:
+        self._module, self._lane, self.precision = module, lane, precision
         self._graphs: dict[object, _Graph] = {}
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
@@ -35,6 +36,16 @@ class Graphed:
             kept = self._replay(inputs, to_host=False)[0].clone()
         self._lane.wait()
         return kept
+
+    def hold(self, array: np.ndarray) -> Tensor:
+        """Upload an input that later calls will read."""
+        with self._lane.current():
+            return self._staged(array).to(self._lane.device, non_blocking=True)
+
+    def _staged(self, array: np.ndarray) -> Tensor:
+        staged = self._lane.pinned(array.shape, getattr(torch, array.dtype.name))
+        np.copyto(staged.numpy(), array)
+        return staged
 
     def _replay(self, inputs: Sequence[Any], to_host: bool) -> list[Tensor]:
         key = to_host, *((type(x), len(x), x[0].shape) if isinstance(x, list) else (type(x), x.shape) for x in inputs)
@@ -56,11 +67,11 @@ class Graphed:
 
         def buffer_for(example: Any) -> Tensor:
             if isinstance(example, np.ndarray):
-                return lane.pinned(example.shape, (tensor := torch.tensor(example)).dtype).copy_(tensor)
+                return self._staged(example)
             return torch.stack(example) if isinstance(example, list) else example.clone()
 
         def forward() -> Sequence[Tensor]:
-            with torch.no_grad(), torch.autocast(lane.device.type, torch.float16, self.half, cache_enabled=False):
+            with torch.no_grad(), computing_in(self.precision, lane.device):
                 results = self._module(*(x.to(lane.device, non_blocking=True) for x in inputs))
             return [result.float().contiguous() for result in as_tuple(results)]
 

@@ -1,7 +1,6 @@
 """Put the networks on the GPU, and check each of them, and each kernel, against the CPU."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import torch
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.geometry.registration import Registration
+from ego_forecast_ros.masks.features import PAST_AGES_STEPS
 from ego_forecast_ros.networks.folding import for_inference
-from ego_forecast_ros.networks.live import EmbedFrame, ForecastBothHands, ForecastMasks, live_parts
+from ego_forecast_ros.networks.live import EmbedFrame, ForecastBothHands, ForecastMasks, MasksFromParts, live_parts
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.usst import Usst
@@ -40,12 +40,27 @@ class CudaNetwork:
         return self.graphed(*inputs)
 
 
-def load_on_cuda(weights: Weights) -> CudaNetwork | PaperNetwork:
+class CudaEgoGan:
+    """`realtime` EgoGAN, whose window of features stays on the GPU. It has `OnnxNetwork`'s calls."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights, on_cpu = weights, OnnxNetwork(weights)
+        module = MasksFromParts(load_network(weights).eval(), weights.config.get("habit", False))
+        self.graphed = _graphed(module, lambda *parts: on_cpu.on_parts(parts), weights)
+        self.hold = self.graphed.hold
+
+    def __call__(self, batch_of_one: np.ndarray) -> Sequence[np.ndarray]:
+        return self.graphed(*batch_of_one)
+
+    def on_parts(self, parts: Sequence[Any]) -> Sequence[np.ndarray]:
+        return self.graphed(*parts)
+
+
+def load_on_cuda(weights: Weights) -> Any:
     if weights.preset == "realtime":
-        return CudaNetwork(weights)
+        return CudaEgoGan(weights) if weights.architecture == "EgoGan" else CudaNetwork(weights)
     paper = PaperNetwork(weights, driver.Lane.device)
-    parts = live_parts(deepcopy(paper.network).cpu())
-    paper.live = [_graphed(part, Eager(part), weights) for part in parts]
+    paper.live = [_graphed(part, Eager(part), weights) for part in live_parts(paper.network)]
     return paper
 
 
@@ -55,18 +70,21 @@ def _graphed(module: Any, reference: Callable[..., Sequence[np.ndarray]], weight
     examples = [example.numpy() for example in module.example_inputs()]
     probe = [(rng.random(x.shape) * (255 if x.dtype == np.uint8 else 1)).astype(x.dtype) for x in examples]
     expected = reference(*probe)
-    for half in (False,) if isinstance(module, ALWAYS_SINGLE) else (True, False):
+    for precision in (torch.float32,) if isinstance(module, ALWAYS_SINGLE) else (torch.float16, torch.float32):
         with lane.current():
-            graphed = Graphed(for_inference(module, lane.device, half), lane, half)
-        outputs = _as_in_a_step(module, graphed, probe, lane.device)
+            graphed = Graphed(for_inference(module, lane.device, precision), lane, precision)
+        outputs = _as_in_a_step(module, graphed, probe)
         if all(abs(a - b).max() <= TOLERANCE * abs(b).max() for a, b in zip(outputs, expected, strict=True)):
             return graphed
     raise RuntimeError(f"{weights.architecture} disagrees with its CPU reference")
 
 
-def _as_in_a_step(module: Any, graphed: Graphed, inputs: list[np.ndarray], device: torch.device) -> list[np.ndarray]:
+def _as_in_a_step(module: Any, graphed: Graphed, inputs: list[np.ndarray]) -> list[np.ndarray]:
     """Pictures and windows are already on the GPU, and so the graph that is checked is the one that will run."""
-    resident = torch.from_numpy(inputs[0]).to(device)
+    if isinstance(module, MasksFromParts):
+        first = -1 - len(PAST_AGES_STEPS)
+        return graphed(*inputs[:first], *map(graphed.hold, inputs[first:-1]), inputs[-1])
+    resident = graphed.hold(inputs[0])
     if isinstance(module, EmbedFrame):
         return [graphed.keep(resident).cpu().numpy()]
     if isinstance(module, ForecastBothHands | ForecastMasks):
