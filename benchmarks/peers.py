@@ -85,7 +85,8 @@ def main():
             legacy + mediapipe + whole + masks,
         ),
         ("odometry, against Open3D tensor", our_odometry, tensor),
-        ("paper USST streaming, against whole windows; two hands", streaming, whole),
+        ("paper USST streaming, two hands, against a whole window for each", streaming, whole),
+        ("paper USST streaming, two hands, against one whole window", streaming, one_hand),
         ("paper EgoGAN, against eager", our_masks, masks),
     ]
     cells = [[name, f"{a:.1f}", f"{b:.1f}", f"{b / a:.1f}"] for name, a, b in rows]

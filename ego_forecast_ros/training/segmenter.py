@@ -1,7 +1,8 @@
 """Train the hand segmenter from an ImageNet trunk."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from heapq import nlargest
 
 import numpy as np
@@ -92,23 +93,15 @@ def train_segmenter(run: Run) -> None:
         network = Segmenter(**config).to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         count = min(PRUNING_BATCHES, steps)
         prune(original, network, (run.tensor(batch(rng, BATCH_SIZE)[0]) for _ in range(count)))
-    optimiser = _optimiser(network, run.options.prune)
+        optimiser = torch.optim.AdamW(network.parameters(), IMITATION_RATE, weight_decay=0, fused=True)
+        objective = partial(_from_original, run, network, original)
+    else:
+        optimiser, objective = _optimiser(network), partial(_from_labels, run, network)
     batch_at = run.batches(lambda step: batch(run.rng(step), run.batch_size(BATCH_SIZE)), steps)
 
     def update(step: int) -> Figures:
-        rgb, labels, palms_px, _ = batch_at(step)
-        if run.options.prune:
-            for decoder in (network.context, network.laterals, network.merges):
-                decoder.eval()  # it keeps the original's statistics
-            with run.mixed_precision():
-                losses = imitation_losses(original, network, run.tensor(rgb))
-            descend(optimiser, torch.stack([*losses.values()]).sum())
-        else:
-            with run.mixed_precision():
-                logits = network(run.tensor(rgb))
-            palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
-            losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
-            descend(optimiser, losses["hand"] + 0.25 * (losses["side"] + losses["owner"]) + 0.08 * losses["palm"])
+        total, losses = objective(batch_at(step))
+        descend(optimiser, total)
         return {name: loss.item() for name, loss in losses.items()}
 
     def validate() -> Figures:
@@ -118,9 +111,27 @@ def train_segmenter(run: Run) -> None:
     export(run, steps, network, config, validate)
 
 
-def _optimiser(network: Segmenter, pruned: bool) -> torch.optim.Optimizer:
-    if pruned:
-        return torch.optim.AdamW(network.parameters(), IMITATION_RATE, weight_decay=0, fused=True)
+def _from_labels(run: Run, network: Segmenter, batch: Sequence[np.ndarray]) -> tuple[Tensor, dict[str, Tensor]]:
+    """Return the loss, and its parts."""
+    rgb, labels, palms_px, _ = batch
+    with run.mixed_precision():
+        logits = network(run.tensor(rgb))
+    palms = run.tensor(rescale_px(palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32))
+    losses = _losses(logits.float().contiguous(), run.tensor(labels), palms)
+    return losses["hand"] + 0.25 * (losses["side"] + losses["owner"]) + 0.08 * losses["palm"], losses
+
+
+def _from_original(
+    run: Run, network: Segmenter, original: Segmenter, batch: Sequence[np.ndarray]
+) -> tuple[Tensor, dict[str, Tensor]]:
+    for decoder in (network.context, network.laterals, network.merges):
+        decoder.eval()  # it keeps the original's statistics
+    with run.mixed_precision():
+        losses = imitation_losses(original, network, run.tensor(batch[0]))
+    return torch.stack([*losses.values()]).sum(), losses
+
+
+def _optimiser(network: Segmenter) -> torch.optim.AdamW:
     # Early and depthwise filters stay as ImageNet made them: they cost the most to train, and transfer well.
     for frozen in (network.stem, network.blocks[:FROZEN_BLOCKS]):
         frozen.requires_grad_(False)
