@@ -2,9 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ego_forecast_ros import Forecaster, TrackState, TrajectoryForecaster
 from ego_forecast_ros.geometry.poses import invert, transform
+from ego_forecast_ros.hands.finder import Hands
 from ego_forecast_ros.hands.identity import Identities
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.arms import Wearer
@@ -25,6 +28,19 @@ def follow(frames):
         true_m = transform(invert(truth.world_T_camera), truth.palms_m)
         errors_m.append(np.linalg.norm(results[-1].palms_camera_m - true_m, axis=1))
     return results, np.array(errors_m)
+
+
+@given(st.tuples(*[st.integers(-4, 64)] * 2), st.tuples(st.integers(64, 1000), st.integers(48, 600)))
+def test_each_hand_keeps_its_label_wherever_it_is_at_any_size(starts, size):
+    regions = np.zeros((2, 48, 64), np.float32)
+    for hand, start in enumerate(starts):
+        regions[hand, 24 * hand + 2 : 24 * hand + 20, max(start, 0) : start + 4] = 1
+    hands = Hands(regions, None, None, 12 * regions.sum(0) - 6, None)
+    mask, middle = hands.mask(size), round(size[1] * 23 / 48)
+    assert set(np.unique(mask[:middle])) <= {0, 1} and set(np.unique(mask[middle:])) <= {0, 2}
+    for label, region in enumerate(regions, start=1):
+        assert (mask == label).mean() == pytest.approx(region.mean(), abs=0.008)
+        assert (mask == label).any() == region.any()
 
 
 def test_a_still_palm_is_steady():

@@ -33,8 +33,13 @@ class Hands:
         """Return labels at (width, height): 0 background, 1 left, 2 right."""
         left, right = self.probabilities
         covered = cv2.resize(cv2.convertScaleAbs(self.logits, alpha=127 / EDGE_LOGIT, beta=127.5), size)
-        lean = cv2.resize(cv2.convertScaleAbs(right - left, alpha=127, beta=127.5), size)
         cv2.threshold(covered, 127, 1, cv2.THRESH_BINARY, covered)
+        gap = [*right.any(0).tolist(), True].index(True) - 1  # the last column before the right hand
+        if gap >= 0 and not left[:, gap:].any():  # as usual, it parts the hands
+            rightwards = covered[:, round((gap + 0.5) * size[0] / GRID_SIZE[0]) :]
+            np.add(rightwards, rightwards, rightwards)
+            return covered
+        lean = cv2.resize(cv2.convertScaleAbs(right - left, alpha=127, beta=127.5), size)
         cv2.threshold(lean, 127, 1, cv2.THRESH_BINARY, lean)
         return cv2.add(covered, cv2.bitwise_and(lean, covered, lean), covered)
 

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -61,6 +62,19 @@ class _Keyframe:
     covariance: np.ndarray
 
 
+class _Move(NamedTuple):
+    """All that follows from a fit, worked out while the hands are still being found."""
+
+    fit: Fit
+    pixels: np.ndarray  # that it rests on
+    camera_T_previous: np.ndarray
+    world_T_camera: np.ndarray
+    covariance: np.ndarray
+    estimate: Estimate
+    change: float
+    outworn: bool
+
+
 class Odometry:
     """The world starts at the first camera, with x forward and z up. After a break it resumes from the last pose."""
 
@@ -82,37 +96,30 @@ class Odometry:
         scale = min((WORKING_PIXELS / grey.size) ** 0.5, 1)
         grey = shrink(grey, (round(grey.shape[1] * scale), round(grey.shape[0] * scale)))
         self._view = _View(grey, depth_m, intrinsics, _with_margin(hands))
-        self._followed = self._track(self._view)
+        self._move = self._track(self._view)
         # A moving head needs a new keyframe every few frames.
-        self._corners = _find_corners(self._view) if not self._followed or self._outworn(self._followed[0]) else None
+        self._corners = _find_corners(self._view) if not self._move or self._move.outworn else None
 
     def finish(self, hands: np.ndarray) -> Estimate | None:
-        view, key, followed = replace(self._view, hands=_with_margin(hands)), self._keyframe, self._followed
+        view, key, move = replace(self._view, hands=_with_margin(hands)), self._keyframe, self._move
         if key is None:
-            return self._estimate() if self._take_keyframe(view) else None
-        if not followed or read_at(hands, view.pixels_in(hands, followed[1])).any():  # it leaned on a hand
-            followed = self._track(view)
-        if not followed:
-            self._camera_T_previous, self._covariance = np.eye(4), key.covariance + self._in_world(UNSEEN_MOTION)
+            return _estimate(self._world_T_camera, self._covariance) if self._take_keyframe(view) else None
+        if not move or read_at(hands, view.pixels_in(hands, move.pixels)).any():  # it leaned on a hand
+            move = self._track(view)
+        if not move:
+            self._camera_T_previous = np.eye(4)
+            self._covariance = key.covariance + _in_world(self._world_T_camera, UNSEEN_MOTION)
             self._spares.clear()
             self._take_keyframe(view)
             return None
-        fit = followed[0]
-        self._camera_T_previous = fit.camera_T_key @ invert(self._camera_T_key)
-        self._camera_T_key = fit.camera_T_key
-        self._world_T_camera = key.world_T_key @ invert(fit.camera_T_key)
-        self._covariance = key.covariance + self._in_world(fit.covariance)
-        if _change(fit) > STILL_CHANGE:
+        self._camera_T_previous, self._camera_T_key = move.camera_T_previous, move.fit.camera_T_key
+        self._world_T_camera, self._covariance = move.world_T_camera, move.covariance
+        if move.change > STILL_CHANGE:
             self._spares.clear()
-        if self._outworn(fit) and not self._reuse_keyframe(view):
+        if move.outworn and not self._reuse_keyframe(view):
             self._spares.append(key)
             self._take_keyframe(view)
-        return self._estimate()
-
-    def _outworn(self, fit: Fit) -> bool:
-        change, corners = _change(fit), len(self._keyframe.points_m) if self._keyframe else 0
-        wanted = KEEP_SHARE * corners if change > STILL_CHANGE else MIN_STILL_INLIERS
-        return bool(change > 1 or fit.inliers.sum() < wanted)
+        return move.estimate
 
     def _reuse_keyframe(self, view: _View) -> bool:
         """Go back to an earlier keyframe of this same view, if the arms have uncovered its corners."""
@@ -124,12 +131,26 @@ class Odometry:
                 return True
         return False
 
-    def _track(self, view: _View) -> tuple[Fit, np.ndarray] | None:
-        """Return the fit, and the pixels that it rests on."""
+    def _track(self, view: _View) -> _Move | None:
         if (key := self._keyframe) is None:
             return None
         followed = _follow(key, view, self._camera_T_previous @ self._camera_T_key)
-        return followed or _follow(key, view, self._camera_T_key)  # the head may have stopped dead
+        if not (followed := followed or _follow(key, view, self._camera_T_key)):  # the head may have stopped dead
+            return None
+        fit, pixels = followed
+        world_T_camera, change = key.world_T_key @ invert(fit.camera_T_key), _change(fit)
+        covariance = key.covariance + _in_world(world_T_camera, fit.covariance)
+        wanted = KEEP_SHARE * len(key.points_m) if change > STILL_CHANGE else MIN_STILL_INLIERS
+        return _Move(
+            fit=fit,
+            pixels=pixels,
+            camera_T_previous=fit.camera_T_key @ invert(self._camera_T_key),
+            world_T_camera=world_T_camera,
+            covariance=covariance,
+            estimate=_estimate(world_T_camera, covariance),
+            change=change,
+            outworn=change > 1 or len(pixels) < wanted,
+        )
 
     def _take_keyframe(self, view: _View) -> bool:
         """Make this view the keyframe, if it has enough corners with depth."""
@@ -141,15 +162,18 @@ class Odometry:
         self._camera_T_key = np.eye(4)
         return True
 
-    def _in_world(self, covariance: np.ndarray) -> np.ndarray:
-        lift = adjoint(self._world_T_camera)
-        return lift @ covariance @ lift.T
 
-    def _estimate(self) -> Estimate:
-        return Estimate(self._world_T_camera.copy(), move_covariance(self._covariance, self._world_T_camera[:3, 3]))
+def _in_world(world_T_camera: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    lift = adjoint(world_T_camera)
+    return lift @ covariance @ lift.T
+
+
+def _estimate(world_T_camera: np.ndarray, covariance: np.ndarray) -> Estimate:
+    return Estimate(world_T_camera.copy(), move_covariance(covariance, world_T_camera[:3, 3]))
 
 
 def _follow(key: _Keyframe, view: _View, guess_camera_T_key: np.ndarray) -> tuple[Fit, np.ndarray] | None:
+    """Return the fit, and the pixels that it rests on."""
     if key.grey.shape != view.grey.shape:
         return None
     guesses_px = np.nan_to_num(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), nan=-1)
