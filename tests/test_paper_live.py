@@ -16,9 +16,9 @@ from ego_forecast_ros.masks.paper_inputs import fit_frame, split_by_hand
 from ego_forecast_ros.networks.live import live_parts
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.outputs.overlay import draw_overlay
-from ego_forecast_ros.runtimes import with_torch
 from ego_forecast_ros.runtimes.weights import Weights, read_weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
+from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
 from ego_forecast_ros.trajectories.calibration import ErrorCalibration
 from ego_forecast_ros.trajectories.paper_inputs import Targets
 
@@ -127,16 +127,13 @@ def test_paper_egogan_reads_every_ninth_frame_and_withholds_a_horizon_it_lacks(p
     assert np.isfinite(masks).all((1, 2, 3)).tolist() == [True, True, False]
 
 
-@pytest.mark.parametrize("bfloat16", sorted({False, with_torch.has_bfloat16(torch.device("cpu"))}))
-def test_paper_egogan_gives_the_plain_networks_masks_in_either_precision(frames, tmp_path, monkeypatch, bfloat16):
-    monkeypatch.setattr(with_torch, "has_bfloat16", lambda _: bfloat16)
+def test_live_paper_egogan_gives_the_plain_networks_masks(frames, tmp_path):
     torch.save(golden_state("egogan"), tmp_path / "egogan.pth")
     config = {"backbone": "resnet50", "head_motion": "gan", "horizons_s": []}
-    paper = with_torch.PaperNetwork(Weights("PaperEgoGan", config, tmp_path / "egogan.pth"))
+    paper = PaperNetwork(Weights("PaperEgoGan", config, tmp_path / "egogan.pth"))
     video = np.array([frame.rgb[::5, ::5] for frame in frames[:64:8]])
-    ours, plain = paper.live[0](list(video))[0], with_torch.Eager(live_parts(paper.network)[0])(video)[0]
-    assert ours.dtype == np.float32
-    assert abs(ours - plain).max() < (0.01 if bfloat16 else 1e-4) < plain.std()
+    ours, plain = paper.live[0](list(video))[0], Eager(live_parts(paper.network)[0])(video)[0]
+    assert abs(ours - plain).max() < 1e-4 < plain.std()
 
 
 def test_a_single_mask_is_split_by_the_nearer_hand():

@@ -16,8 +16,8 @@ from ego_forecast_ros.networks.usst_paper import MEMORY, PaperTransition
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose3d)
 
 
-def for_inference(network: Any, device: torch.device | str = "cpu", precision: torch.dtype = torch.float32) -> Any:
-    """Return a copy, to be called under `computing_in`."""
+def for_inference(network: Any, device: torch.device | str = "cpu", half: bool = False) -> Any:
+    """Return a copy. With `half`, call it under autocast."""
     network = deepcopy(network).eval().requires_grad_(False)
     for parent in list(network.modules()):
         _fold_children(parent)
@@ -30,14 +30,9 @@ def for_inference(network: Any, device: torch.device | str = "cpu", precision: t
         if isinstance(layer, CONVOLUTIONS):
             layout = torch.channels_last if layer.weight.ndim == 4 else torch.channels_last_3d
             layer.weight.data = layer.weight.contiguous(memory_format=layout)
-        if isinstance(layer, (*CONVOLUTIONS, nn.Linear)):
-            layer.to(precision)
+        if half and isinstance(layer, (*CONVOLUTIONS, nn.Linear)):
+            layer.half()
     return network
-
-
-def computing_in(precision: torch.dtype, device: torch.device | str) -> torch.autocast:
-    """Autocast's cache of weights would not outlive a CUDA graph's capture."""
-    return torch.autocast(torch.device(device).type, precision, precision != torch.float32, cache_enabled=False)
 
 
 def _fold_children(parent: nn.Module) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ego_forecast_ros.networks.folding import computing_in, for_inference
+from ego_forecast_ros.networks.folding import for_inference
 from ego_forecast_ros.networks.live import ForecastMasks, live_parts
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.runtimes.weights import Weights
@@ -18,15 +18,13 @@ from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
 
 
 class Eager:
-    def __init__(
-        self, method: Callable[..., Any], device: torch.device | str = "cpu", precision: torch.dtype = torch.float32
-    ) -> None:
-        self._method, self._device, self._precision = method, device, precision
+    def __init__(self, method: Callable[..., Any], device: torch.device | str = "cpu") -> None:
+        self._method, self._device = method, device
 
     def __call__(self, *inputs: Any) -> Sequence[np.ndarray]:
-        with torch.inference_mode(), computing_in(self._precision, self._device):
+        with torch.inference_mode():
             outputs = self._method(*(torch.as_tensor(np.asarray(array), device=self._device) for array in inputs))
-        return [output.float().cpu().numpy() for output in as_tuple(outputs)]
+        return [output.cpu().numpy() for output in as_tuple(outputs)]
 
     def keep(self, *inputs: Any) -> np.ndarray:
         return self(*inputs)[0]
@@ -51,20 +49,12 @@ class PaperNetwork:
     @cached_property
     def live(self) -> list[Any]:
         """One runner for each of `live_parts`. Torch has the faster 3D convolutions."""
-        precision = torch.bfloat16 if has_bfloat16(torch.device("cpu")) else torch.float32
         return [
-            Eager(for_inference(part, "cpu", precision), "cpu", precision)
+            Eager(for_inference(part))
             if isinstance(part, ForecastMasks)
             else OnnxGraph(to_onnx(part), torch.get_num_threads())
             for part in live_parts(self.network)
         ]
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware has it; emulated, it is far slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 def to_onnx(network: nn.Module) -> bytes:

@@ -16,7 +16,6 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.runtimes.weights import Weights
-from ego_forecast_ros.runtimes.with_torch import has_bfloat16
 from ego_forecast_ros.training.options import Options
 
 FINE_TUNING_STEPS = 600
@@ -100,5 +99,9 @@ class Run:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
 
     def mixed_precision(self, on_cpu: bool = True) -> torch.autocast:
-        wanted = on_cpu or self.device.type == "cuda"
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=wanted and has_bfloat16(self.device))
+        """bfloat16 where the hardware has it; emulated, it is far slower than float32."""
+        if self.device.type == "cuda":
+            supported = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            supported = on_cpu and torch.cpu._is_avx512_bf16_supported()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=supported)

@@ -178,9 +178,9 @@ def spoil(monkeypatch, when):
 
 
 def test_half_precision_is_used_only_where_the_probe_allows(monkeypatch):
-    assert load_networks(["segmenter"], "cuda")[0][0].graphed.precision == torch.float16
-    spoil(monkeypatch, lambda graphed: graphed.precision == torch.float16)
-    assert load_networks(["segmenter"], "cuda")[0][0].graphed.precision == torch.float32
+    assert load_networks(["segmenter"], "cuda")[0][0].graphed.half
+    spoil(monkeypatch, lambda graphed: graphed.half)
+    assert not load_networks(["segmenter"], "cuda")[0][0].graphed.half
 
 
 @pytest.mark.parametrize("fault", ["Segmenter disagrees", "image kernels disagree"])

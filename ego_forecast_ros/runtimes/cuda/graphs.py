@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ego_forecast_ros.networks.folding import computing_in
 from ego_forecast_ros.runtimes.with_torch import as_tuple
 
 
@@ -20,8 +19,8 @@ class _Graph(NamedTuple):
 class Graphed:
     """Each input is an array, a tensor on the GPU, or a list of such tensors to stack. New shapes get a new graph."""
 
-    def __init__(self, module: nn.Module, lane: Any, precision: torch.dtype) -> None:
-        self._module, self._lane, self.precision = module, lane, precision
+    def __init__(self, module: nn.Module, lane: Any, half: bool) -> None:
+        self._module, self._lane, self.half = module, lane, half
         self._graphs: dict[object, _Graph] = {}
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
@@ -71,7 +70,7 @@ class Graphed:
             return torch.stack(example) if isinstance(example, list) else example.clone()
 
         def forward() -> Sequence[Tensor]:
-            with torch.no_grad(), computing_in(self.precision, lane.device):
+            with torch.no_grad(), torch.autocast(lane.device.type, torch.float16, self.half, cache_enabled=False):
                 results = self._module(*(x.to(lane.device, non_blocking=True) for x in inputs))
             return [result.float().contiguous() for result in as_tuple(results)]
 

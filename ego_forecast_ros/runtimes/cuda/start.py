@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import pose_from
@@ -70,9 +69,9 @@ def _graphed(module: Any, reference: Callable[..., Sequence[np.ndarray]], weight
     examples = [example.numpy() for example in module.example_inputs()]
     probe = [(rng.random(x.shape) * (255 if x.dtype == np.uint8 else 1)).astype(x.dtype) for x in examples]
     expected = reference(*probe)
-    for precision in (torch.float32,) if isinstance(module, ALWAYS_SINGLE) else (torch.float16, torch.float32):
+    for half in (False,) if isinstance(module, ALWAYS_SINGLE) else (True, False):
         with lane.current():
-            graphed = Graphed(for_inference(module, lane.device, precision), lane, precision)
+            graphed = Graphed(for_inference(module, lane.device, half), lane, half)
         outputs = _as_in_a_step(module, graphed, probe)
         if all(abs(a - b).max() <= TOLERANCE * abs(b).max() for a, b in zip(outputs, expected, strict=True)):
             return graphed
