@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.nodes.executor import LeanExecutor
 from ego_forecast_ros.nodes.mailbox import POLL_S
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.process import configure_process
@@ -91,7 +91,7 @@ def run_node(kind: Callable[[], BaseNode]) -> int:
         log.error("%s", error)
         return 1
     try:
-        node, executor = kind(), SingleThreadedExecutor()
+        node, executor = kind(), LeanExecutor()
         executor.add_node(node)
         try:
             while not signals and not node.stopping.is_set():
