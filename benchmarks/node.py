@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import rclpy
 from rclpy.executors import ExternalShutdownException
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.drivers import COLOR_TOPIC, DEPTH_TOPIC
@@ -86,6 +86,7 @@ def main():
             answers.append((began_s, 1000 * (now_s - began_s), any(valid), finite))
 
     node.create_subscription(PointCloud2, "/ego_forecast/trajectories", on_cloud, 100)
+    node.create_subscription(Image, "/ego_forecast/masks/long/image", lambda _: None, 1)  # so that EgoGAN runs
 
     def listen():
         with suppress(ExternalShutdownException):

@@ -138,8 +138,8 @@ def test_inference_imports_no_torch_ros_or_training():
     assert call(sys.executable, "-c", program).strip() == "[]"
 
 
-def test_the_two_halves_make_a_step(frames, results):
+def test_the_two_halves_make_a_step_even_if_the_second_skips_frames(frames, results):
     forecaster = Forecaster("cpu")
-    result = [forecaster.forecast_masks(forecaster.track(frame)) for frame in frames[:8]][-1]
+    result = forecaster.forecast_masks([forecaster.track(frame) for frame in frames[:8]][-1])
     assert_array_equal(result.future_masks, results[7].future_masks)
     assert_array_equal(result.trajectories.covariances_m2, results[7].trajectories.covariances_m2)

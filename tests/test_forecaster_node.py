@@ -10,6 +10,7 @@ from nav_msgs.msg import Odometry, Path
 from numpy.testing import assert_allclose
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
@@ -90,6 +91,41 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
     )
     node.interrupt()
     assert "running on the CPU" in node.output
+
+
+def test_a_late_subscriber_gets_the_masks_that_an_early_one_would(graph, frames, results):
+    graph.listen(TRAJECTORIES, PointCloud2)
+    diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), "/ego_forecast/masks/long/image"
+    graph.be_camera()
+    graph.start("forecaster", device="cpu")
+    graph.until(lambda: len(diagnostics) >= 2)
+    for frame in frames[:11]:
+        graph.answer(frame)
+    graph.listen(topic, Image)
+    graph.until(lambda: graph.node.count_publishers(topic))
+    reports = len(diagnostics)
+    graph.until(lambda: len(diagnostics) > reports + 1)  # time for the node to see the subscriber
+    image = decode_colour(graph.answer(frames[11], topic))
+    assert_allclose(image.transpose(2, 0, 1)[[2, 0]] / 255, results[11].future_masks[2], atol=0.01)
+
+
+def test_services_are_answered_during_a_flood(graph, frames):
+    graph.listen(TRAJECTORIES, PointCloud2)
+    graph.be_camera()
+    graph.start("forecaster")
+    source, client = endless(frames[0]), graph.node.create_client(Trigger, "/ego_forecast/reset")
+    graph.answer(next(source))
+    graph.until(client.service_is_ready)
+    futures = []
+
+    def flooding():
+        graph.send(next(source))
+        if not futures or futures[-1].done():
+            futures.append(client.call_async(Trigger.Request()))
+        return len(futures) > 5
+
+    graph.until(flooding)
+    assert all(future.result().success for future in futures[:-1])
 
 
 def test_a_flood_is_dropped_and_counted_rather_than_queued(graph, frames):

@@ -121,7 +121,7 @@ def test_mismatched_weights_name_the_file_and_each_fault(tmp_path):
 def test_paper_egogan_reads_every_ninth_frame_and_withholds_a_horizon_it_lacks(paper_egogan, frames):
     forecaster = Forecaster("cpu", paper_egogan)
     tracking = [forecaster.track(frame) for frame in frames[:70]][-1]
-    assert_array_equal(tracking.mask_inputs.images, [fit_frame(frame.rgb) for frame in frames[6:70:9]])
+    assert_array_equal(tracking.mask_inputs.window, [fit_frame(frame.rgb) for frame in frames[6:70:9]])
     masks = forecaster.forecast_masks(tracking).future_masks
     assert masks.shape == (3, 2, 256, 352)
     assert np.isfinite(masks).all((1, 2, 3)).tolist() == [True, True, False]

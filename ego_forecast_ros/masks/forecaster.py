@@ -18,45 +18,40 @@ SAME_HORIZON_S = 0.02
 
 
 class MaskInputs(NamedTuple):
-    stamp_ns: int
     hands: Hands
     palm_offsets: np.ndarray
-    flow: np.ndarray
-    images: Sequence[Any] = ()  # for the `paper` preset, whose features cannot be cached
+    window: Sequence[Any]  # where the network runs: features, or for the `paper` preset, which cannot cache any, images
 
 
 class MaskForecaster:
-    """`flow` and `gather` must see every frame. `forecast` shares no state with them, and may skip frames."""
+    """`flow` and `gather` must see every frame. `forecast` has no state, and may skip frames."""
 
     def __init__(self, egogan: Any) -> None:
         if egogan.weights.config["head_motion"] == "given":
             raise EgoForecastError(f"{egogan.weights} needs the true future head motion, so only `evaluate` can run it")
-        self._egogan, self._horizons_s = egogan, egogan.weights.config["horizons_s"]
+        self._egogan, self._config = egogan, egogan.weights.config
         self._paper = egogan.live[0] if egogan.weights.preset == "paper" else None
         self._images, self._size = Reel(PAPER_AGES_STEPS), (0, 0)
-        self.flow, self._past = Flow(), PastFeatures() if self._paper else PastFeatures(egogan.hold)
+        self.flow, self._past = Flow(), None if self._paper else PastFeatures(egogan.hold)
 
     def gather(
         self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray, flow: np.ndarray
     ) -> MaskInputs:
-        if not self._paper:
-            return MaskInputs(stamp_ns, hands, palm_offsets, flow)
+        if self._past:
+            return MaskInputs(hands, palm_offsets, self._past.step(stamp_ns, hands, flow))
         if (size := fitted_size(*picture.size)) != self._size:
             self._images.clear()
             self._size = size
-        return MaskInputs(
-            stamp_ns, hands, palm_offsets, flow, self._images.add(stamp_ns, picture.shrunk(size).pixels())
-        )
+        return MaskInputs(hands, palm_offsets, self._images.add(stamp_ns, picture.shrunk(size).pixels()))
 
     def forecast(self, inputs: MaskInputs) -> np.ndarray:
         """Return probabilities (3, 2, h, w), by horizon and hand; NaN at a horizon that the model lacks."""
+        current = inputs.hands.probabilities
         if self._paper:
-            masks = split_by_hand(self._paper(inputs.images)[0], inputs.hands.probabilities)
+            masks = split_by_hand(self._paper(inputs.window)[0], current)
         else:
-            past = self._past.step(inputs.stamp_ns, inputs.hands, inputs.flow)
-            parts = input_parts(past, inputs.hands.probabilities, inputs.palm_offsets, self._egogan.weights.config)
-            masks = self._egogan.on_parts(parts)[0][0]
-        return at_horizons(masks, self._horizons_s, MASK_HORIZONS_S)
+            masks = self._egogan.on_parts(input_parts(inputs.window, current, inputs.palm_offsets, self._config))[0][0]
+        return at_horizons(masks, self._config["horizons_s"], MASK_HORIZONS_S)
 
 
 def at_horizons(masks: np.ndarray, known_s: Sequence[float], wanted_s: Sequence[float]) -> np.ndarray:

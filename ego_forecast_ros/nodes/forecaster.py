@@ -27,7 +27,7 @@ from ego_forecast_ros.settings import FORECASTER_NAME, ODOM_FRAME, OPTICAL_FRAME
 from ego_forecast_ros.sources.assembly import decode_frame
 from ego_forecast_ros.sources.images import frame_of
 from ego_forecast_ros.timing import MAX_GAP_S, NS_PER_S
-from ego_forecast_ros.topics.outputs import KINDS, Outputs, Place
+from ego_forecast_ros.topics.outputs import KINDS, NEED_FUTURE_MASKS, Outputs, Place
 from ego_forecast_ros.trajectories.types import TrackState
 
 REPORT_PERIOD_S = 1.0
@@ -154,7 +154,8 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         if self._tf:
             self._tf.send(place, tracking)
         self._health.count(frame.stamp_ns, tracking.trajectories.states, time.monotonic() - started_s)
-        self._for_masks.put((place, frame, tracking))
+        if any(map(self.wanted, NEED_FUTURE_MASKS)):
+            self._for_masks.put((place, frame, tracking))
         if self.wanted("markers") or self.wanted("points"):
             self._for_drawings.put((place, frame, tracking, zones))
 

@@ -32,6 +32,10 @@ KINDS = {
     **{f"masks/{name}/image": "sensor_msgs/Image" for name in ("current", *FUTURE_MASK_NAMES)},
     **{f"masks/{name}/camera_info": "sensor_msgs/CameraInfo" for name in ("current", *FUTURE_MASK_NAMES)},
 }
+NEED_FUTURE_MASKS = (
+    "overlay",
+    *(f"masks/{name}/{part}" for name in FUTURE_MASK_NAMES for part in ("image", "camera_info")),
+)
 LABEL_COLOURS = np.zeros((256, 1, 3), np.uint8)
 LABEL_COLOURS[1:3, 0] = (0, 0, 255), (255, 255, 0)
 ZONE_LEVELS = (build.OK, build.STALE, build.WARN, build.ERROR)  # by ZoneState
