@@ -5,13 +5,14 @@ from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.service import Service
+from rclpy.timer import Timer
 from rclpy.waitable import Waitable
 
-HOUSEKEEPING_PERIOD_S = 0.05
+from ego_forecast_ros.nodes.mailbox import POLL_S
 
 
 class LeanExecutor(SingleThreadedExecutor):
-    """rclpy builds a new wait set, in Python, for each message. Here most leave out the services and QoS events.
+    """rclpy builds a new wait set, in Python, for each message. Services, timers and QoS events join ten a second.
 
     Its EventsExecutor is quicker still, but can crash when a subscription is replaced (ros2/rclpy#1644).
     """
@@ -25,8 +26,8 @@ class LeanExecutor(SingleThreadedExecutor):
         super().spin_once(timeout_sec)
 
     def can_execute(self, entity: Any) -> bool:
-        if isinstance(entity, (Service, Waitable)):
+        if isinstance(entity, (Service, Timer, Waitable)):
             if not self._housekeeping:
                 return False
-            self._due_s = time.monotonic() + HOUSEKEEPING_PERIOD_S
+            self._due_s = time.monotonic() + POLL_S
         return bool(super().can_execute(entity))
