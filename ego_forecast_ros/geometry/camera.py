@@ -98,5 +98,5 @@ def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def read_at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The values at the pixels (..., 2) nearest to these, within the image."""
-    columns, rows = np.rint(pixels).astype(int).T
-    return image[rows.clip(0, len(image) - 1), columns.clip(0, image.shape[1] - 1)].T
+    columns, rows = np.maximum(np.rint(pixels).astype(int), 0).T  # `clip` takes several times as long
+    return image[np.minimum(rows, len(image) - 1), np.minimum(columns, image.shape[1] - 1)].T

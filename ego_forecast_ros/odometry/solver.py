@@ -51,7 +51,7 @@ def fit_pose(points_m: np.ndarray, rays: np.ndarray, depths_m: np.ndarray) -> Fi
         predicted, jacobian = _project(transform(camera_T_key, points_m))
         # A rolling shutter turns each row a little further than the one above it.
         by_skew = jacobian[3:] * rays[:, 1]
-        misses = observed - predicted - np.tensordot(skew, by_skew, 1)
+        misses = observed - predicted - skew @ by_skew.swapaxes(0, 1)
         typical_rad = np.sort(np.hypot(misses[0], misses[1]))[len(rays) // 2]
         per_noise[:2] = 1 / min(max(typical_rad, MIN_RAY_NOISE_RAD), MAX_RAY_NOISE_RAD)
         residuals = misses * per_noise

@@ -176,7 +176,7 @@ def _follow(key: _Keyframe, view: _View, guess_camera_T_key: np.ndarray) -> tupl
     """Return the fit, and the pixels that it rests on."""
     if key.grey.shape != view.grey.shape:
         return None
-    guesses_px = np.nan_to_num(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), nan=-1)
+    guesses_px = np.fmax(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), -1)  # NaN is outside
     tried = np.flatnonzero(view.clear_of_hands(guesses_px))
     if len(tried) < MIN_INLIERS:
         return None
