@@ -15,8 +15,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.nodes.executor import LeanExecutor
-from ego_forecast_ros.nodes.mailbox import POLL_S
+from ego_forecast_ros.nodes.executor import Spinner
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.process import configure_process
 from ego_forecast_ros.settings import scoped
@@ -91,11 +90,10 @@ def run_node(kind: Callable[[], BaseNode]) -> int:
         log.error("%s", error)
         return 1
     try:
-        node, executor = kind(), LeanExecutor()
-        executor.add_node(node)
+        spinner = Spinner(node := kind())
         try:
             while not signals and not node.stopping.is_set():
-                executor.spin_once(timeout_sec=POLL_S)
+                spinner.turn()
         finally:
             node.close()
             node.destroy_node()

@@ -1,33 +1,48 @@
-"""An executor that spends less on each message."""
+"""Spin one node, spending little on each message."""
 
 import time
-from typing import Any
+from contextlib import suppress
 
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.service import Service
-from rclpy.timer import Timer
-from rclpy.waitable import Waitable
+from rclpy.executors import SingleThreadedExecutor, TimeoutException
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.node import Node
 
 from ego_forecast_ros.nodes.mailbox import POLL_S
+from ego_forecast_ros.timing import NS_PER_S
 
 
-class LeanExecutor(SingleThreadedExecutor):
-    """rclpy builds a new wait set, in Python, for each message. Services, timers and QoS events join ten a second.
+class Spinner:
+    """For each message, rclpy's executor walks every service, timer and QoS event in Python. Here it runs once a turn.
 
-    Its EventsExecutor is quicker still, but can crash when a subscription is replaced (ros2/rclpy#1644).
+    Its EventsExecutor avoids that too, but can crash when a subscription is replaced (ros2/rclpy#1644).
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._housekeeping, self._due_s = True, 0.0
+    def __init__(self, node: Node) -> None:
+        self._node, self._executor = node, SingleThreadedExecutor()
+        self._executor.add_node(node)
 
-    def spin_once(self, timeout_sec: float | None = None) -> None:
-        self._housekeeping = time.monotonic() >= self._due_s
-        super().spin_once(timeout_sec)
+    def turn(self) -> None:
+        """Run all that is ready, and then only subscriptions for a tenth of a second."""
+        with suppress(TimeoutException):
+            while True:
+                task = self._executor.wait_for_ready_callbacks(0)[0]
+                task()
+                task.result()  # raises what the callback raised
+        end_s = time.monotonic() + POLL_S
+        while (left_s := end_s - time.monotonic()) > 0:
+            self._deliver(left_s)
 
-    def can_execute(self, entity: Any) -> bool:
-        if isinstance(entity, (Service, Timer, Waitable)):
-            if not self._housekeeping:
-                return False
-            self._due_s = time.monotonic() + POLL_S
-        return bool(super().can_execute(entity))
+    def _deliver(self, timeout_s: float) -> None:
+        """Wait and take as `rclpy.wait_for_message` does. Subscriptions must be destroyed in this thread only."""
+        if not (subscriptions := list(self._node.subscriptions)):
+            time.sleep(timeout_s)
+            return
+        wait_set = rclpy_implementation.WaitSet(len(subscriptions), 0, 0, 0, 0, 0, self._node.context.handle)
+        for subscription in subscriptions:
+            wait_set.add_subscription(subscription.handle)
+        wait_set.wait(round(timeout_s * NS_PER_S))
+        ready = wait_set.get_ready_entities("subscription")
+        for subscription in [each for each in subscriptions if each.handle.pointer in ready]:
+            alive = subscription in self._node.subscriptions  # an earlier callback may have replaced it
+            if alive and (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)):
+                subscription.callback(taken[0])
