@@ -115,7 +115,7 @@ def test_each_preset_finds_its_drivers_topics(graph, still, driver):
 def test_a_silent_topic_is_named_with_what_exists_and_the_fix(graph):
     graph.node.create_publisher(Image, "/oak/rgb/image_raw", 1)
     node = graph.start("forecaster")
-    graph.until(lambda: "waiting for" in node.output)
+    graph.until(lambda: "/oak/" in node.output)
     assert f"{COLOR_TOPIC}; if it is the wrong topic, set driver:=oak (image topics: /oak/rgb/image_raw)" in node.output
 
 

@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- For compressed images between machines. One lost packet loses a whole 64 KiB datagram, so datagrams are cut to fit
-     a packet; and a lost one is asked for again within milliseconds, not after the default three seconds. -->
+     a packet; and a lost one is asked for again within milliseconds, not after the default three seconds.
+     Announcements are as frequent as in fastdds.xml. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -17,6 +18,11 @@
         <transport_id>one_packet</transport_id>
       </userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
   <data_writer profile_name="prompt_writer" is_default_profile="true">

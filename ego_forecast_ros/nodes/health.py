@@ -15,7 +15,7 @@ from ego_forecast_ros.topics.build import ERROR, OK, WARN
 from ego_forecast_ros.trajectories.adaptation import Skill
 from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState
 
-GRACE_S = 3.0  # discovery may take this long
+GRACE_S = 4.0  # Fast DDS's defaults: up to 3 s to find a driver, and 1 s more for its topics
 MAX_STAMP_LEAD_S, MAX_STAMP_LAG_S = 0.02, 0.3
 
 
