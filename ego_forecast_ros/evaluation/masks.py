@@ -11,7 +11,7 @@ from ego_forecast_ros.datasets.samples import clip_frames
 from ego_forecast_ros.evaluation.mask_metrics import MaskCounts
 from ego_forecast_ros.evaluation.trajectories import MODEL
 from ego_forecast_ros.masks import head_motion
-from ego_forecast_ros.masks.features import assemble, carry
+from ego_forecast_ros.masks.features import carry, input_parts
 from ego_forecast_ros.masks.forecaster import at_horizons
 from ego_forecast_ros.masks.head_motion import FLOW_RANGE_PX, PAPER_CELL_PX, resize_maps
 from ego_forecast_ros.masks.paper_inputs import fit_frame, normalise_video
@@ -57,12 +57,11 @@ def score_masks(
     return mask_rows, [{"method": m, "epe_px": float(np.mean(e)), "clips": len(e)} for m, e in errors_px.items()]
 
 
-def _forecast(
-    egogan: Network, clip: MaskClip, seen: Replayed, true_motion: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _forecast(egogan: Any, clip: MaskClip, seen: Replayed, true_motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return masks (3, hands, h, w), and head motion in the `paper` layout."""
     if egogan.weights.preset == "realtime":
-        masks, motion = egogan(assemble(seen.past, seen.palm_offsets, egogan.weights.config)[None])
+        past = [seen.past[0], *map(egogan.hold, seen.past[1:])]
+        masks, motion = egogan.on_parts(input_parts(past, seen.past[-1, :2], seen.palm_offsets, egogan.weights.config))
         return masks[0], head_motion.paper_motion(head_motion.flow_from_realtime(motion[0]), seen.aspect)
     video = normalise_video(np.array([fit_frame(frame) for frame in clip_frames(clip)]))
     given = resize_maps(true_motion, (video.shape[3] // PAPER_CELL_PX, video.shape[2] // PAPER_CELL_PX))

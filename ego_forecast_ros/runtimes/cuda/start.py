@@ -40,16 +40,13 @@ class CudaNetwork:
 
 
 class CudaEgoGan:
-    """`realtime` EgoGAN, whose window of features stays on the GPU. It has `OnnxNetwork`'s calls."""
+    """`realtime` EgoGAN, whose window of features stays on the GPU. `hold` and `on_parts` are as in `OnnxNetwork`."""
 
     def __init__(self, weights: Weights) -> None:
         self.weights, on_cpu = weights, OnnxNetwork(weights)
         module = MasksFromParts(load_network(weights).eval(), weights.config.get("habit", False))
         self.graphed = _graphed(module, lambda *parts: on_cpu.on_parts(parts), weights)
         self.hold = self.graphed.hold
-
-    def __call__(self, batch_of_one: np.ndarray) -> Sequence[np.ndarray]:
-        return self.graphed(*batch_of_one)
 
     def on_parts(self, parts: Sequence[Any]) -> Sequence[np.ndarray]:
         return self.graphed(*parts)
