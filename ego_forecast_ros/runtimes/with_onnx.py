@@ -9,13 +9,17 @@ import onnxruntime
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.runtimes.weights import Weights
 
+SLOWER_FUSIONS = ["MatMulAddFusion"]  # on a few tokens, the reshapes that it adds cost more than it saves
+
 
 class OnnxGraph:
     def __init__(self, model: str | bytes, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")  # its threads sleep between calls
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            model, options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_FUSIONS
+        )
         self._names = [argument.name for argument in self._session.get_inputs()]
 
     def __call__(self, *inputs: Any) -> Sequence[np.ndarray]:
