@@ -1,9 +1,9 @@
 """Feed the forecaster node from this process, and measure it. Needs the environment of `make test`.
 
-node.py WIDTHxHEIGHT HZ SECONDS [faults]
+node.py WIDTHxHEIGHT HZ SECONDS [faults | tf | poses]
 
 With `faults`, about one frame in fifteen is damaged, lost or late, and now and then the stream pauses, rewinds,
-changes size or is unplugged.
+changes size or is unplugged. `tf` adds a robot's seven joints on /tf, and `poses` a tracker's head pose, at 500 Hz.
 """
 
 import os
@@ -18,12 +18,14 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
+from geometry_msgs.msg import PoseStamped
 from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import Image, PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.drivers import COLOR_TOPIC, DEPTH_TOPIC
 from ego_forecast_ros.nodes.messages import messages
+from ego_forecast_ros.nodes.tf import TFMessage
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
@@ -33,7 +35,9 @@ from ego_forecast_ros.topics.camera import camera_messages
 SIZE, RATE_HZ, SECONDS = tuple(map(int, sys.argv[1].split("x"))), int(sys.argv[2]), float(sys.argv[3])
 BRIEF = {"no colour": 0.015, "no depth": 0.015, "late": 0.01, "truncated": 0.01, "zero depth": 0.01, "huge": 0.005}
 LASTING = dict.fromkeys(("pause", "unplugged", "rewind", "resized"), 0.0003)
-FAULTS = BRIEF | LASTING if sys.argv[4:] else {}
+MODE = "".join(sys.argv[4:])
+FAULTS = BRIEF | LASTING if MODE == "faults" else {}
+ROBOT_HZ, EPOCH_NS = 500, 10**15
 
 
 def prepared(size):
@@ -69,6 +73,17 @@ def damaged(outgoing, fault, head):
     return outgoing
 
 
+def be_robot(node):
+    joints = [messages.transform(messages.header(0, f"link{n}"), f"link{n + 1}", np.eye(4)) for n in range(7)]
+    message = TFMessage(transforms=joints) if MODE == "tf" else PoseStamped(pose=messages.pose(np.eye(4)))
+    publisher = node.create_publisher(type(message), f"/{MODE}", 100)
+    while rclpy.ok():
+        if MODE == "poses":
+            message.header = messages.header(EPOCH_NS + time.monotonic_ns(), "mocap")
+        publisher.publish(message)
+        time.sleep(-time.monotonic() % (1 / ROBOT_HZ))
+
+
 def main():
     os.environ.update(
         ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_STATIC_PEERS="", ROS_DOMAIN_ID=str(80 + os.getpid() % 20)
@@ -93,10 +108,11 @@ def main():
             rclpy.spin(node)
 
     (listener := threading.Thread(target=listen, daemon=True)).start()
-    launched_s, process = (
-        time.monotonic(),
-        subprocess.Popen([sys.executable, "-m", "ego_forecast_ros.nodes.forecaster"]),
-    )
+    if MODE in ("tf", "poses"):
+        threading.Thread(target=be_robot, args=[node], daemon=True).start()
+    command = [sys.executable, "-m", "ego_forecast_ros.nodes.forecaster"]
+    command += ["--ros-args", "-p", "pose_topic:=/poses"] * (MODE == "poses")
+    launched_s, process = time.monotonic(), subprocess.Popen(command)
     rng, injected, samples = np.random.default_rng(0), Counter(), []
     due_s, shift_ns, started_s, sent = time.monotonic(), 0, None, 0
     while process.poll() is None and (started_s is None or due_s < started_s + SECONDS):
@@ -108,7 +124,7 @@ def main():
         due_s += 1 / RATE_HZ + 3 * (fault in ("pause", "unplugged"))
         shift_ns -= 71 * 60 * 10**9 * (fault == "rewind")
         sources = sources[::-1] if fault == "resized" else sources
-        stamp_ns = 10**15 + round(due_s * 1e9) + shift_ns - 100_000_001 * (fault == "late")
+        stamp_ns = EPOCH_NS + round(due_s * 1e9) + shift_ns - 100_000_001 * (fault == "late")
         outgoing = damaged(next(sources[0]), fault, messages.header(stamp_ns, OPTICAL_FRAME))
         time.sleep(max(due_s - time.monotonic(), 0))
         for topic, message in outgoing.items():

@@ -9,6 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry, Path
 from numpy.testing import assert_allclose
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
@@ -199,7 +200,7 @@ def test_tf_joins_the_cameras_root_and_yields_to_another_parent(graph, frames):
     mount = messages.transform(messages.header(0, "camera_link"), OPTICAL_FRAME, BODY_T_OPTICAL)
     graph.node.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[mount]))
     graph.be_camera()
-    graph.start("forecaster")
+    node = graph.start("forecaster")
 
     def edges():
         return [(edge.header.frame_id, edge.child_frame_id) for message in heard for edge in message.transforms]
@@ -207,11 +208,17 @@ def test_tf_joins_the_cameras_root_and_yields_to_another_parent(graph, frames):
     graph.until(lambda: heard, lambda: graph.send(next(source)))
     assert edges()[0] == ("ego_odom", "camera_link")
     assert_allclose(matrix_of(heard[0].transforms[0].transform), np.eye(4), atol=1e-3)
-    mocap = graph.node.create_publisher(TFMessage, "/tf", 10)
+    mocap = graph.node.create_publisher(TFMessage, "/tf", 100)
     tracked = TFMessage(transforms=[messages.transform(messages.header(0, "mocap"), "camera_link", np.eye(4))])
-    graph.until(
-        lambda: ("camera_link", "ego_odom") in edges(), lambda: (mocap.publish(tracked), graph.send(next(source)))
-    )
+    joint = serialize_message(TFMessage(transforms=[messages.transform(messages.header(0, "base"), "arm", np.eye(4))]))
+
+    def among_a_robots_joints():
+        for message in (joint.replace(b"arm", b"\xe9rm"), tracked, *[joint] * 30):  # the first name is in Latin-1
+            mocap.publish(message)
+        graph.send(next(source))
+
+    graph.until(lambda: ("camera_link", "ego_odom") in edges(), among_a_robots_joints)
+    node.interrupt()
 
 
 def test_without_tf2_msgs_it_runs_and_says_so(graph, frames, tmp_path):

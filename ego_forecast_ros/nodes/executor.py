@@ -2,13 +2,22 @@
 
 import time
 from contextlib import suppress
+from typing import Any
 
+from rclpy.callback_groups import CallbackGroup
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 
 from ego_forecast_ros.nodes.mailbox import POLL_S
 from ego_forecast_ros.timing import NS_PER_S
+
+
+class Batched(CallbackGroup):
+    """For a busy topic that can wait. Its messages wake nothing, and are taken together once a turn."""
+
+    def can_execute(self, _entity: Any) -> bool:
+        return False
 
 
 class Spinner:
@@ -23,6 +32,10 @@ class Spinner:
 
     def turn(self) -> None:
         """Run all that is ready, and then only subscriptions for a tenth of a second."""
+        for subscription in filter(_is_batched, self._node.subscriptions):
+            for _ in range(subscription.qos_profile.depth):  # a flood must not hold up the rest
+                if not _take(subscription):
+                    break
         with suppress(TimeoutException):
             while True:
                 task = self._executor.wait_for_ready_callbacks(0)[0]
@@ -34,7 +47,7 @@ class Spinner:
 
     def _deliver(self, timeout_s: float) -> None:
         """Wait and take as `rclpy.wait_for_message` does. Subscriptions must be destroyed in this thread only."""
-        if not (subscriptions := list(self._node.subscriptions)):
+        if not (subscriptions := [each for each in self._node.subscriptions if not _is_batched(each)]):
             time.sleep(timeout_s)
             return
         wait_set = rclpy_implementation.WaitSet(len(subscriptions), 0, 0, 0, 0, 0, self._node.context.handle)
@@ -43,6 +56,15 @@ class Spinner:
         wait_set.wait(round(timeout_s * NS_PER_S))
         ready = wait_set.get_ready_entities("subscription")
         for subscription in [each for each in subscriptions if each.handle.pointer in ready]:
-            alive = subscription in self._node.subscriptions  # an earlier callback may have replaced it
-            if alive and (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)):
-                subscription.callback(taken[0])
+            if subscription in self._node.subscriptions:  # an earlier callback may have replaced it
+                _take(subscription)
+
+
+def _is_batched(subscription: Any) -> bool:
+    return isinstance(subscription.callback_group, Batched)
+
+
+def _take(subscription: Any) -> bool:
+    if taken := subscription.handle.take_message(subscription.msg_type, subscription.raw):
+        subscription.callback(taken[0])
+    return bool(taken)
