@@ -28,16 +28,14 @@ def parse_mount(text: str) -> np.ndarray:
 
 def decode_pose(message: Any) -> Estimate | None:
     """Read an Odometry or a PoseStamped. None if it is invalid, as trackers say that they have lost the body."""
-    pose, covariance = message.pose, np.zeros((6, 6))
-    if hasattr(pose, "covariance"):
-        pose, covariance = pose.pose, np.reshape(pose.covariance, (6, 6))
-    matrix = pose_from_parts(pose.position, pose.orientation)
+    pose = getattr(message.pose, "pose", message.pose)
+    if (matrix := pose_from_parts(pose.position, pose.orientation)) is None:
+        return None
+    if pose is message.pose:
+        return Estimate(matrix)
+    covariance = np.reshape(message.pose.covariance, (6, 6))
     # -1 marks an unknown estimate, and odometry that has lost its way gives variances in the thousands.
-    if (
-        matrix is None
-        or not np.isfinite(covariance).all()
-        or not 0 <= covariance.diagonal().min() <= covariance.max() < 1e3
-    ):
+    if not np.isfinite(covariance).all() or not 0 <= covariance.diagonal().min() <= covariance.max() < 1e3:
         return None
     variances, axes = np.linalg.eigh((covariance + covariance.T) / 2)
     return Estimate(matrix, axes * variances.clip(0) @ axes.T)
