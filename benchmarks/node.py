@@ -1,9 +1,10 @@
 """Feed the forecaster node from this process, and measure it. Needs the environment of `make test`.
 
-node.py WIDTHxHEIGHT HZ SECONDS [faults | tf | poses]
+node.py WIDTHxHEIGHT HZ SECONDS [faults | tf | poses | rviz | all]
 
 With `faults`, about one frame in fifteen is damaged, lost or late, and now and then the stream pauses, rewinds,
 changes size or is unplugged. `tf` adds a robot's seven joints on /tf, and `poses` a tracker's head pose, at 500 Hz.
+`rviz` subscribes to what RViz shows, and `all` to every output.
 """
 
 import os
@@ -20,17 +21,18 @@ import numpy as np
 import rclpy
 from geometry_msgs.msg import PoseStamped
 from rclpy.executors import ExternalShutdownException
-from sensor_msgs.msg import Image, PointCloud2
+from sensor_msgs.msg import PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.drivers import COLOR_TOPIC, DEPTH_TOPIC
-from ego_forecast_ros.nodes.messages import messages
+from ego_forecast_ros.nodes.messages import message_type, messages
 from ego_forecast_ros.nodes.tf import TFMessage
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.sources.images import stamp_of
 from ego_forecast_ros.topics.camera import camera_messages
+from ego_forecast_ros.topics.outputs import KINDS
 
 SIZE, RATE_HZ, SECONDS = tuple(map(int, sys.argv[1].split("x"))), int(sys.argv[2]), float(sys.argv[3])
 BRIEF = {"no colour": 0.015, "no depth": 0.015, "late": 0.01, "truncated": 0.01, "zero depth": 0.01, "huge": 0.005}
@@ -101,7 +103,8 @@ def main():
             answers.append((began_s, 1000 * (now_s - began_s), any(valid), finite))
 
     node.create_subscription(PointCloud2, "/ego_forecast/trajectories", on_cloud, 100)
-    node.create_subscription(Image, "/ego_forecast/masks/long/image", lambda _: None, 1)  # so that EgoGAN runs
+    for name in {"rviz": ["markers", "points", "overlay"], "all": KINDS}.get(MODE, ["masks/long/image"]):
+        node.create_subscription(message_type(KINDS[name]), f"/ego_forecast/{name}", lambda _: None, 1, raw=True)
 
     def listen():
         with suppress(ExternalShutdownException):
