@@ -2,7 +2,7 @@
 
 PYTEST = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/pytest
 # It counts lost frames, so nothing else may load the machine.
-ALONE = tests/test_two_machines.py
+ALONE = tests/nodes/test_two_machines.py
 
 demo:
 	@scripts/setup-venv demo
@@ -13,10 +13,11 @@ test:
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
 	$(PYTEST) $(ALONE)
 
 gpu:
 	python3 -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'
-	python3 -m pytest --confcutdir tests/cuda tests/cuda
+	python3 -m pytest --confcutdir tests/runtimes/cuda tests/runtimes/cuda
 	PYTHONPATH=. python3 benchmarks/gpu.py

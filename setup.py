@@ -48,8 +48,8 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            "ego-forecast = ego_forecast_ros.start:cli",
-            *(f"ego_{node} = ego_forecast_ros.start:{node}" for node in NODES),
+            "ego-forecast = ego_forecast_ros.cli.start:cli",
+            *(f"ego_{node} = ego_forecast_ros.cli.start:{node}" for node in NODES),
         ]
     },
 )

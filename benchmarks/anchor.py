@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ego_forecast_ros import Forecaster
-from ego_forecast_ros.process import configure_process
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.scene import Scene
-from ego_forecast_ros.timing import STEP_HZ, STEP_NS
+from ego_forecast_ros.support.process import configure_process
+from ego_forecast_ros.support.timing import STEP_HZ, STEP_NS
 
 LAP_FRAMES, MINUTES = 157, 5  # one lap of `trials.travelling`, rendered once with the sheet and once without
 

@@ -9,19 +9,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ego_forecast_ros import Forecaster, open_recording
-from ego_forecast_ros.geometry.registration import Registration
-from ego_forecast_ros.outputs.overlay import draw_overlay
-from ego_forecast_ros.process import configure_process
-from ego_forecast_ros.runtimes.weights import MODEL_NAMES
+from ego_forecast_ros.drawing.overlay import draw_overlay
+from ego_forecast_ros.images.registration import Registration
+from ego_forecast_ros.messages.camera import camera_messages
+from ego_forecast_ros.messages.frames import decode_frame
+from ego_forecast_ros.messages.markers import Drawer
+from ego_forecast_ros.messages.points import scene_points
+from ego_forecast_ros.messages.typestore import messages
+from ego_forecast_ros.networks.weights import MODEL_NAMES
 from ego_forecast_ros.scene.bag import JPEG_QUALITY, write_bag
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
-from ego_forecast_ros.sources.assembly import decode_frame
-from ego_forecast_ros.text import aligned
-from ego_forecast_ros.topics.bag import messages
-from ego_forecast_ros.topics.camera import camera_messages
-from ego_forecast_ros.topics.markers import Drawer
-from ego_forecast_ros.topics.points import scene_points
+from ego_forecast_ros.support.process import configure_process
+from ego_forecast_ros.support.text import aligned
 
 SIZES, SEED, DURATION_S = ((320, 240), (640, 480), (1920, 1080)), 11, 8
 TRAINING_STEPS = (20, 120)

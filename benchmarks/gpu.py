@@ -7,16 +7,16 @@ import numpy as np
 import torch
 
 from ego_forecast_ros import Frame, Intrinsics
-from ego_forecast_ros.bench import bench
-from ego_forecast_ros.geometry.registration import Registration
-from ego_forecast_ros.hands.grid import INPUT_SIZE
-from ego_forecast_ros.jobs import Job
-from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, fitted_size
-from ego_forecast_ros.process import configure_process
+from ego_forecast_ros.cli.bench import bench
+from ego_forecast_ros.images.raw import RawColour, RawDepth
+from ego_forecast_ros.images.registration import Registration
+from ego_forecast_ros.networks.egogan_paper_inputs import PAPER_FRAMES, fitted_size
+from ego_forecast_ros.networks.shapes import INPUT_SIZE
+from ego_forecast_ros.recordings.jobs import Job
 from ego_forecast_ros.runtimes.frames import ON_CPU
 from ego_forecast_ros.runtimes.select import load_networks
-from ego_forecast_ros.sources.images import RawColour, RawDepth
-from ego_forecast_ros.text import aligned
+from ego_forecast_ros.support.process import configure_process
+from ego_forecast_ros.support.text import aligned
 
 from paper_models import eager_ms, median_ms, write_paper_models
 

@@ -7,7 +7,7 @@ import numpy as np
 from ego_forecast_ros import TrajectoryForecaster
 from ego_forecast_ros.geometry.poses import interpolate, transform_each, untransform_each
 from ego_forecast_ros.scene.recorded import read_motion, still_head
-from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
+from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 
 NOISE_M, HALF_VIEW = (0.002, 0.002, 0.004), (1, 0.75)
 MAX_FRAMES = 8 * 60 * STEP_HZ  # of each person

@@ -24,15 +24,15 @@ from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
-from ego_forecast_ros.drivers import COLOR_TOPIC, DEPTH_TOPIC
+from ego_forecast_ros.messages.camera import camera_messages
+from ego_forecast_ros.messages.images import stamp_of
+from ego_forecast_ros.messages.outputs import KINDS
 from ego_forecast_ros.nodes.messages import message_type, messages
 from ego_forecast_ros.nodes.tf import TFMessage
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
-from ego_forecast_ros.sources.images import stamp_of
-from ego_forecast_ros.topics.camera import camera_messages
-from ego_forecast_ros.topics.outputs import KINDS
+from ego_forecast_ros.support.drivers import COLOR_TOPIC, DEPTH_TOPIC
 
 SIZE, RATE_HZ, SECONDS = tuple(map(int, sys.argv[1].split("x"))), int(sys.argv[2]), float(sys.argv[3])
 BRIEF = {"no colour": 0.015, "no depth": 0.015, "late": 0.01, "truncated": 0.01, "zero depth": 0.01, "huge": 0.005}

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from ego_forecast_ros.networks.load import ARCHITECTURES, load_network
-from ego_forecast_ros.runtimes.weights import FORMAT_VERSION, read_weights
-from ego_forecast_ros.timing import MASK_HORIZONS_S
+from ego_forecast_ros.networks.weights import FORMAT_VERSION
+from ego_forecast_ros.runtimes.find import read_weights
+from ego_forecast_ros.support.timing import MASK_HORIZONS_S
 
 MODELS = {
     "usst": ("PaperUsst", {"backbone": "resnet18", "steps": 40, "target": "global", "normalisation": "egopat3d"}),

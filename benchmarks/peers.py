@@ -14,10 +14,10 @@ import numpy as np
 import open3d
 
 from ego_forecast_ros import Forecaster, TrajectoryForecaster
-from ego_forecast_ros.odometry.tracker import Odometry
+from ego_forecast_ros.head.odometry import Odometry
 from ego_forecast_ros.scene.scene import Scene
-from ego_forecast_ros.text import aligned
-from ego_forecast_ros.timing import STEP_NS
+from ego_forecast_ros.support.text import aligned
+from ego_forecast_ros.support.timing import STEP_NS
 
 from paper_models import eager_ms, median_ms, write_paper_models
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from ego_forecast_ros import Forecaster, Frame, open_recording
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.process import configure_process
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.arms import Wearer
 from ego_forecast_ros.scene.scene import Scene
-from ego_forecast_ros.text import aligned
+from ego_forecast_ros.support.process import configure_process
+from ego_forecast_ros.support.text import aligned
 
 DATA, MODELS = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else None
 SEEDS = range(21, 25)

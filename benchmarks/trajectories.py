@@ -13,16 +13,16 @@ from unittest.mock import patch
 import numpy as np
 
 from ego_forecast_ros import Forecaster
-from ego_forecast_ros.cli import main
+from ego_forecast_ros.cli.main import main
+from ego_forecast_ros.evaluation.recordings import scene_moments
+from ego_forecast_ros.evaluation.report.tables import facts, table
+from ego_forecast_ros.evaluation.scorer import Scorer
 from ego_forecast_ros.geometry.poses import untransform_each
-from ego_forecast_ros.jobs import Job
-from ego_forecast_ros.process import configure_process
+from ego_forecast_ros.recordings.jobs import Job
 from ego_forecast_ros.scene.recorded import read_motion, still_head
 from ego_forecast_ros.scene.scene import Scene
-from ego_forecast_ros.scoring.recordings import scene_moments
-from ego_forecast_ros.scoring.scorer import Scorer
-from ego_forecast_ros.scoring.tables import facts, table
-from ego_forecast_ros.text import aligned
+from ego_forecast_ros.support.process import configure_process
+from ego_forecast_ros.support.text import aligned
 from ego_forecast_ros.trajectories import features
 from ego_forecast_ros.trajectories.baselines import extrapolate
 
@@ -95,7 +95,7 @@ def parts():
             return encoded
 
         with (
-            patch("ego_forecast_ros.training.motion_data.encode", blinded),
+            patch("ego_forecast_ros.training.usst.motion_data.encode", blinded),
             patch("ego_forecast_ros.trajectories.realtime.encode", blinded),
         ):
             train(DATA, out := Path(sys.argv[3], part))

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from ego_forecast_ros import Forecaster, open_recording
-from ego_forecast_ros.process import configure_process
-from ego_forecast_ros.scoring.masks import MaskTally
-from ego_forecast_ros.scoring.moments import on_grid
-from ego_forecast_ros.scoring.tables import table
-from ego_forecast_ros.text import aligned
-from ego_forecast_ros.timing import MASK_HORIZON_STEPS
+from ego_forecast_ros.evaluation.masks import MaskTally
+from ego_forecast_ros.evaluation.moments import on_grid
+from ego_forecast_ros.evaluation.report.tables import table
+from ego_forecast_ros.support.process import configure_process
+from ego_forecast_ros.support.text import aligned
+from ego_forecast_ros.support.timing import MASK_HORIZON_STEPS
 from ego_forecast_ros.trajectories.baselines import extrapolate
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ego_forecast_ros import ZoneMonitor
 from ego_forecast_ros.geometry.poses import pose_from
-from ego_forecast_ros.robot.zones import Workspace, Zone
-from ego_forecast_ros.timing import FUTURE_STEPS, STEP_HZ, STEP_NS
+from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_HZ, STEP_NS
+from ego_forecast_ros.workspace.zones import Workspace, Zone
 
 from motion import people, stream
 

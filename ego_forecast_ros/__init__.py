@@ -4,39 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ego_forecast_ros.cloud import points_from_cloud as points_from_cloud
-    from ego_forecast_ros.cloud import trajectories_from_cloud as trajectories_from_cloud
     from ego_forecast_ros.errors import EgoForecastError as EgoForecastError
     from ego_forecast_ros.errors import NoForecastError as NoForecastError
     from ego_forecast_ros.forecaster import Forecaster as Forecaster
     from ego_forecast_ros.frame import Frame as Frame
     from ego_forecast_ros.geometry.camera import Intrinsics as Intrinsics
     from ego_forecast_ros.geometry.poses import Estimate as Estimate
+    from ego_forecast_ros.messages.client import ForecastClient as ForecastClient
+    from ego_forecast_ros.messages.cloud import points_from_cloud as points_from_cloud
+    from ego_forecast_ros.messages.cloud import trajectories_from_cloud as trajectories_from_cloud
+    from ego_forecast_ros.recordings.recording import open_recording as open_recording
     from ego_forecast_ros.result import Result as Result
-    from ego_forecast_ros.robot.client import ForecastClient as ForecastClient
-    from ego_forecast_ros.robot.zones import ZoneMonitor as ZoneMonitor
-    from ego_forecast_ros.robot.zones import ZoneState as ZoneState
-    from ego_forecast_ros.robot.zones import read_zones as read_zones
-    from ego_forecast_ros.sources.recording import open_recording as open_recording
     from ego_forecast_ros.trajectories.forecaster import TrajectoryForecaster as TrajectoryForecaster
     from ego_forecast_ros.trajectories.types import TrackState as TrackState
     from ego_forecast_ros.trajectories.types import Trajectories as Trajectories
+    from ego_forecast_ros.workspace.zones import ZoneMonitor as ZoneMonitor
+    from ego_forecast_ros.workspace.zones import ZoneState as ZoneState
+    from ego_forecast_ros.workspace.zones import read_zones as read_zones
 
 _HOMES = {
-    "points_from_cloud": "cloud",
-    "trajectories_from_cloud": "cloud",
+    "points_from_cloud": "messages.cloud",
+    "trajectories_from_cloud": "messages.cloud",
     "EgoForecastError": "errors",
     "NoForecastError": "errors",
     "Estimate": "geometry.poses",
-    "ForecastClient": "robot.client",
-    "ZoneMonitor": "robot.zones",
-    "ZoneState": "robot.zones",
-    "read_zones": "robot.zones",
+    "ForecastClient": "messages.client",
+    "ZoneMonitor": "workspace.zones",
+    "ZoneState": "workspace.zones",
+    "read_zones": "workspace.zones",
     "Forecaster": "forecaster",
     "Frame": "frame",
     "Intrinsics": "geometry.camera",
     "Result": "result",
-    "open_recording": "sources.recording",
+    "open_recording": "recordings.recording",
     "TrajectoryForecaster": "trajectories.forecaster",
     "TrackState": "trajectories.types",
     "Trajectories": "trajectories.types",

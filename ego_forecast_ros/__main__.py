@@ -1,3 +1,3 @@
-from ego_forecast_ros.cli import main
+from ego_forecast_ros.cli.main import main
 
 raise SystemExit(main())

@@ -1,12 +1,14 @@
 """What the pipeline knows after one frame. Index 0 is the left hand and 1 the right; NaN means none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ego_forecast_ros.geometry.poses import Estimate
 from ego_forecast_ros.masks.forecaster import MaskInputs
+from ego_forecast_ros.support.faults import Fault
 from ego_forecast_ros.trajectories.types import Trajectories
+from ego_forecast_ros.workspace.zones import ZoneReport
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +25,15 @@ class Tracking:
     pose_covariance: np.ndarray | None  # (6, 6): position in metres, then orientation in radians, in the world
     odometry: Estimate | None  # the camera in the odometry's frame, which is the world unless a marker anchors it
     trajectories: Trajectories
+    zones: ZoneReport | None  # None unless the forecaster was given zones
+    faults: tuple[Fault, ...]  # what is wrong with the camera or the pose; empty while all is well
     mask_inputs: MaskInputs  # what the second half needs
-    stages_ms: dict[str, float]  # how long each took, some side by side, and the "total"
+    stages_ms: dict[str, float]  # how long each took, and the "total"
+
+    def with_fault(self, fault: Fault) -> "Tracking":
+        """Add a fault that only the caller can see, such as a pose in another frame. Every zone becomes unknown."""
+        zones = ZoneReport.unknown(len(self.zones.states)) if self.zones else None
+        return replace(self, zones=zones, faults=(*self.faults, fault))
 
 
 @dataclass(frozen=True, eq=False)

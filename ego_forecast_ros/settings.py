@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ego_forecast_ros.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, DRIVERS
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, DRIVERS
 
 CAMERA_FRAME, OPTICAL_FRAME = "camera_link", "camera_color_optical_frame"
 ODOM_FRAME = "ego_odom"
@@ -18,6 +18,7 @@ DEFAULT_DEVICE = "auto"
 HEAD_MOTIONS = ("gan", "regressed", "given", "none")
 SCENE_SEED, SCENE_DURATION_S, MAX_SCENE_S = 1, 12.0, 3600
 ODOMETRIES = ("features", "open3d")
+EXTERNAL_ODOMETRY = "external"  # each frame brings its own head pose
 MARKER_DICTIONARY, MARKER_SIZE_M = "DICT_APRILTAG_36h11", 0.15
 MARKER_SIZES_M = (0.03, 1.0)
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import settings
 
 from ego_forecast_ros import Forecaster
-from ego_forecast_ros.labelling.recordings import label_recordings
 from ego_forecast_ros.scene.bag import write_bag
 from ego_forecast_ros.scene.scene import Scene
+from ego_forecast_ros.training.labelling.recordings import label_recordings
 
-from support import REPOSITORY, train, unavailable
+from helpers import REPOSITORY, train, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

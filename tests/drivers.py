@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros import Intrinsics
 from ego_forecast_ros.geometry.poses import pose_from, rotation_from_vector
-from ego_forecast_ros.image_fields import depth_to_mm
+from ego_forecast_ros.messages.image_fields import depth_to_mm
 from ego_forecast_ros.scene.arms import both_arms
 from ego_forecast_ros.scene.canvas import Canvas
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.trajectories.paper_inputs import EGOPAT3D_CAMERA
+from ego_forecast_ros.networks.usst_paper_inputs import EGOPAT3D_CAMERA
 
-from support import write_video
+from helpers import write_video
 
 GOLDEN = Path(__file__).parent / "golden"
 FLOW_BYTES = (160, 100)  # x and y, everywhere

@@ -14,16 +14,16 @@ from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from ego_forecast_ros import TrackState, points_from_cloud, trajectories_from_cloud
-from ego_forecast_ros.cloud import positions_of
-from ego_forecast_ros.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
-from ego_forecast_ros.image_fields import depth_to_mm
+from ego_forecast_ros.messages.camera import camera_messages
+from ego_forecast_ros.messages.cloud import positions_of
+from ego_forecast_ros.messages.image_fields import depth_to_mm
+from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.settings import OPTICAL_FRAME
-from ego_forecast_ros.sources.images import stamp_of
-from ego_forecast_ros.topics.camera import camera_messages
+from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
-from support import BIN, stamp
+from helpers import BIN, stamp
 
 PATIENCE_S = 60
 TRAJECTORIES = "/ego_forecast/trajectories"

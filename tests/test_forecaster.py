@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, Forecaster, Frame, Intrinsics, TrackState
+from ego_forecast_ros.drawing.overlay import draw_overlay
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.outputs.overlay import draw_overlay
 from ego_forecast_ros.scene.scene import Scene
 
-from support import call, iou, stamp
+from helpers import call, iou, stamp
 
 RGB = np.zeros((48, 64, 3), np.uint8)
 

@@ -11,8 +11,8 @@ from sensor_msgs.msg import PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 
+from helpers import REPOSITORY, call
 from ros_support import TRAJECTORIES
-from support import REPOSITORY, call
 
 
 @pytest.fixture(scope="module")

@@ -11,19 +11,21 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, Forecaster, TrackState, TrajectoryForecaster
+from ego_forecast_ros.drawing.overlay import draw_overlay
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.masks.paper_inputs import fit_frame, split_by_hand
+from ego_forecast_ros.masks.split import split_by_hand
+from ego_forecast_ros.networks.egogan_paper_inputs import fit_frame
 from ego_forecast_ros.networks.live import live_parts
 from ego_forecast_ros.networks.load import load_network
-from ego_forecast_ros.outputs.overlay import draw_overlay
-from ego_forecast_ros.runtimes.weights import Weights, read_weights
+from ego_forecast_ros.networks.usst_paper_inputs import Targets
+from ego_forecast_ros.networks.weights import Weights
+from ego_forecast_ros.runtimes.find import read_weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
 from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
 from ego_forecast_ros.trajectories.calibration import ErrorCalibration
-from ego_forecast_ros.trajectories.paper_inputs import Targets
 
+from helpers import stamp
 from miniatures import golden_state, write_authors_checkpoint
-from support import stamp
 
 
 def test_streaming_equals_the_published_computation_on_a_whole_window(authors_usst, rendered, monkeypatch):

@@ -7,7 +7,7 @@ from ego_forecast_ros import Forecaster, Frame, open_recording
 from ego_forecast_ros.geometry.poses import invert, pose_from, rotation_from_quaternion
 from ego_forecast_ros.scene.scene import Scene
 
-from support import iou
+from helpers import iou
 
 
 def test_hands_on_a_desk_are_segmented(data):

@@ -1,1 +1,1 @@
-"""Score models on datasets, by the papers' metrics and beside simple baselines."""
+"""Score forecasts on recordings and datasets, and report the results."""

@@ -1,69 +1,69 @@
-"""EgoGAN's metrics: mask precision, recall and F1, and the end-point error of head motion."""
+"""Score future masks against the masks later seen, beside the current mask moved by each baseline."""
 
-from collections import defaultdict
 from typing import Any
 
+import cv2
 import numpy as np
 
-from ego_forecast_ros.datasets.base import Dataset, MaskClip
-from ego_forecast_ros.datasets.replay import Replayed, replay
-from ego_forecast_ros.datasets.samples import clip_frames
-from ego_forecast_ros.evaluation.mask_metrics import MaskCounts
-from ego_forecast_ros.evaluation.trajectories import MODEL
-from ego_forecast_ros.masks import head_motion
-from ego_forecast_ros.masks.features import carry, input_parts
-from ego_forecast_ros.masks.forecaster import at_horizons
-from ego_forecast_ros.masks.head_motion import FLOW_RANGE_PX, PAPER_CELL_PX, resize_maps
-from ego_forecast_ros.masks.paper_inputs import fit_frame, normalise_video
-from ego_forecast_ros.process import progress
-from ego_forecast_ros.runtimes.select import Network
-from ego_forecast_ros.timing import FUTURE_STEPS
+from ego_forecast_ros.evaluation.tally import METHODS, Blocks, ratio, with_interval
+from ego_forecast_ros.masks.features import MASK_THRESHOLD, carry
+from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZONS_S
 from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 
-EPE_SIZE = (7, 7)  # the paper's motion map
-
-Rows = list[dict[str, Any]]
-
-
-def score_masks(
-    dataset: Dataset, split: str, segmenter: Network, usst_image: Network, egogan: Network
-) -> tuple[Rows, Rows]:
-    """Return rows for masks and for head motion. The baselines move the segmenter's current masks."""
-    clips = dataset.mask_clips(split)
-    counts: dict[str, MaskCounts] = defaultdict(MaskCounts)
-    errors_px = defaultdict(list)
-    for clip in progress(clips, "future masks"):
-        seen, (truths, true_motion) = replay(clip, segmenter, usst_image), clip.future()
-        masks, motion = _forecast(egogan, clip, seen, true_motion)
-        counts[MODEL].add(at_horizons(masks.sum(1), egogan.weights.config["horizons_s"], dataset.horizons_s), truths)
-        current, flow = seen.past[-1, :2], seen.past[-1, 2:]
-        flow = head_motion.background_flow(flow, current.sum(0), EPE_SIZE)
-        motions = {MODEL: motion} if egogan.weights.config["head_motion"] in ("gan", "regressed") else {}
-        for method, decay in DECAYS.items():
-            offsets = extrapolate(seen.palm_velocities, decay, FUTURE_STEPS)
-            counts[method].add(carry(current, offsets, dataset.horizons_s).sum(1), truths)
-            fading = decay ** np.arange(1, FUTURE_STEPS + 1)
-            motions[method] = head_motion.paper_motion(np.multiply.outer(fading, flow), seen.aspect)
-        for method, motion in motions.items():
-            miss = resize_maps(motion, EPE_SIZE) - resize_maps(true_motion, EPE_SIZE)
-            errors_px[method].append(FLOW_RANGE_PX * np.linalg.norm(miss, axis=0).mean())
-    paper, strict = {m: c.paper() for m, c in counts.items()}, {m: c.strict() for m, c in counts.items()}
-    mask_rows = [
-        {"horizon_s": horizon_s, "protocol": protocol, "method": method, **scores[n], "clips": len(clips)}
-        for n, horizon_s in enumerate(dataset.horizons_s)
-        for protocol, by_method in (("paper", paper), ("strict", strict))
-        for method, scores in by_method.items()
-    ]
-    return mask_rows, [{"method": m, "epe_px": float(np.mean(e)), "clips": len(e)} for m, e in errors_px.items()]
+MASK_METHODS = (*METHODS, "damped velocity, blurred")
+BLUR_CELLS = (0.3, 2.0, 2.5)  # one sigma, at each horizon
+PROBABILITY_BINS = 10
 
 
-def _forecast(egogan: Any, clip: MaskClip, seen: Replayed, true_motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return masks (3, hands, h, w), and head motion in the `paper` layout."""
-    if egogan.weights.preset == "realtime":
-        past = [seen.past[0], *map(egogan.hold, seen.past[1:])]
-        masks, motion = egogan.on_parts(input_parts(past, seen.past[-1, :2], seen.palm_offsets, egogan.weights.config))
-        return masks[0], head_motion.paper_motion(head_motion.flow_from_realtime(motion[0]), seen.aspect)
-    video = normalise_video(np.array([fit_frame(frame) for frame in clip_frames(clip)]))
-    given = resize_maps(true_motion, (video.shape[3] // PAPER_CELL_PX, video.shape[2] // PAPER_CELL_PX))
-    masks, motion = egogan(video[None], given[None])  # only the "given" variant reads it
-    return masks[0], motion[0]
+class MaskTally:
+    def __init__(self) -> None:
+        self._counts = Blocks(len(MASK_HORIZONS_S), len(MASK_METHODS), 3)  # right, marked and true cells
+        self._frames = np.zeros(len(MASK_HORIZONS_S), int)
+        self._reliability = np.zeros((3, len(MASK_HORIZONS_S), PROBABILITY_BINS))  # cells, probabilities, hits
+
+    def add(
+        self,
+        time_s: float,
+        forecast: np.ndarray,
+        masks: np.ndarray,
+        velocities: np.ndarray,
+        truths: list[np.ndarray | None],
+    ) -> None:
+        """A missing forecast, which is NaN, marks nothing."""
+        paths = (extrapolate(velocities, decay, FUTURE_STEPS) for decay in DECAYS.values())
+        carried = [carry(masks, path, MASK_HORIZONS_S).sum(1) for path in paths]
+        blurred = [cv2.GaussianBlur(mask, (0, 0), sigma) for mask, sigma in zip(carried[-1], BLUR_CELLS, strict=True)]
+        marked = np.array([forecast >= MASK_THRESHOLD, *(np.array(carried) > 0.5), np.array(blurred) >= MASK_THRESHOLD])
+        counts = np.zeros(self._counts.sums.shape[1:])
+        for horizon, truth in enumerate(truths):
+            if truth is not None:
+                truth, guesses = (truth.sum(0) > 0.5).ravel(), marked[:, horizon].reshape(len(marked), -1)
+                counts[horizon] = [
+                    [np.count_nonzero(part) for part in (guess & truth, guess, truth)] for guess in guesses
+                ]
+                self._frames[horizon] += 1
+                if not np.isnan((probabilities := forecast[horizon].ravel())[0]):
+                    bins = np.minimum(probabilities * PROBABILITY_BINS, PROBABILITY_BINS - 1).astype(int)
+                    self._reliability[:, horizon] += [
+                        np.bincount(bins, w, PROBABILITY_BINS) for w in (None, probabilities, truth)
+                    ]
+        self._counts.add(time_s, counts)
+
+    def summary(self) -> dict[str, Any] | None:
+        if not self._counts.sums.any():
+            return None
+        right, marked, true = np.moveaxis(self._counts.resampled(), -1, 0)
+        figures = {
+            "precision": ratio(right, marked),
+            "recall": ratio(right, true),
+            "f1": ratio(2 * right, marked + true),
+        }
+        rows = [
+            {"horizon_s": horizon_s, "method": method, "outcomes": int(self._frames[h])}
+            | {name: with_interval(100 * values[:, h, m]) for name, values in figures.items()}
+            for h, horizon_s in enumerate(MASK_HORIZONS_S)
+            for m, method in enumerate(MASK_METHODS)
+        ]
+        cells, probabilities, hits = self._reliability
+        calibration = {f"{t:.2g} s": ratio(hits[h], cells[h]).tolist() for h, t in enumerate(MASK_HORIZONS_S)}
+        return {"rows": rows, "calibration": {"x": ratio(probabilities.sum(0), cells.sum(0)).tolist(), **calibration}}

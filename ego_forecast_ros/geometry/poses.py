@@ -120,3 +120,11 @@ def move_covariance(covariance: np.ndarray, offset_m: np.ndarray) -> np.ndarray:
 def cross_matrices(vectors: np.ndarray) -> np.ndarray:
     """Matrices (..., 3, 3) that take the cross product of each vector with whatever they multiply."""
     return (vectors @ _CROSS).reshape(*vectors.shape, 3)
+
+
+def point_covariances(camera: Estimate, points_m: np.ndarray) -> np.ndarray:
+    """The covariances (..., 3, 3) that an uncertain camera pose gives to the points (..., 3) that it sees."""
+    by_rotation = -cross_matrices(points_m - camera.pose[:3, 3])
+    by_translation = np.broadcast_to(np.eye(3), by_rotation.shape)
+    jacobian = np.concatenate([by_translation, by_rotation], -1)
+    return jacobian @ camera.covariance @ jacobian.swapaxes(-1, -2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import unit
-from ego_forecast_ros.timing import NS_PER_S
+from ego_forecast_ros.support.timing import NS_PER_S
 
 # One sigma, sized to hold 95% of the errors on the rendered scene. A palm at the image's edge may really be beyond it.
 PALM_ERROR_M, EDGE_ERROR_M, EDGE_SHARE = 0.008, 0.025, 0.43
@@ -41,7 +41,7 @@ class DepthBridge:
         return palms_m, bridged_s
 
 
-def palm_spread(from_camera_m: np.ndarray, bridged_s: np.ndarray, in_image: np.ndarray) -> np.ndarray:
+def palm_covariances(from_camera_m: np.ndarray, bridged_s: np.ndarray, in_image: np.ndarray) -> np.ndarray:
     """The covariances (2, 3, 3) of perceived palms. Outcomes share this error, so they cannot show it."""
     along_m = unit(from_camera_m) * (DRIFT_M_S * bridged_s)[:, None]
     errors_m = np.where(abs(in_image).max(1) > EDGE_SHARE, EDGE_ERROR_M, PALM_ERROR_M)

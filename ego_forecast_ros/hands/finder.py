@@ -1,17 +1,17 @@
 """Find the wearer's left and right hands, and their palm centres."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.camera import to_shares
-from ego_forecast_ros.hands.grid import GRID_SIZE, INPUT_SIZE
+from ego_forecast_ros.geometry.camera import normalise_px
 from ego_forecast_ros.hands.identity import NEIGHBOURS, Identities
-from ego_forecast_ros.picture import Picture
+from ego_forecast_ros.images.picture import Picture
+from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.runtimes.select import Network
+from ego_forecast_ros.support.stopwatch import stage
 
 PALM_RADIUS_CELLS = 4
 MIN_PALM_CELLS = 10  # less is a finger showing past whatever hides the hand
@@ -27,7 +27,7 @@ class Hands:
     palms: np.ndarray  # (2, 2), in shares of the image's width and height from its centre; NaN if unseen
     grey: np.ndarray  # (48, 64) uint8
     logits: np.ndarray  # (48, 64), of either hand
-    anyones: np.ndarray  # (48, 64) bool: on or beside any hand, whether or not it is the wearer's
+    all_hands: np.ndarray  # (48, 64) bool: on or beside any hand, whether or not it is the wearer's
 
     def mask(self, size: tuple[int, int]) -> np.ndarray:
         """Return labels at (width, height): 0 background, 1 left, 2 right."""
@@ -48,14 +48,11 @@ class HandFinder:
     def __init__(self, segmenter: Network) -> None:
         self._segmenter, self._identities = segmenter, Identities()
 
-    def step(
-        self, frame: Frame, picture: Picture | None = None, meanwhile: Callable[[np.ndarray], object] = lambda _: None
-    ) -> Hands:
-        """`meanwhile` gets `Hands.grey` just before the network runs, which leaves Python free to other threads."""
+    @stage("hands")
+    def step(self, frame: Frame, picture: Picture | None = None) -> Hands:
         small = (picture or Picture(frame.rgb)).shrunk(INPUT_SIZE)
         rgb, depth_m = small.shrunk(GRID_SIZE).array(), frame.depth_m
         batch, grey = small.pixels()[None], cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        meanwhile(grey)
         logits = self._segmenter(batch)[0][0]
         (hand, side, palm), stranger = logits[:3], logits[3:].sum(0)
         if depth_m is not None:
@@ -71,7 +68,7 @@ class HandFinder:
             palms=palms,
             grey=grey,
             logits=np.where(labels > 0, hand.clip(-EDGE_LOGIT, EDGE_LOGIT), np.float32(-EDGE_LOGIT)),
-            anyones=(labels > 0) | ((hand > 0) & (stranger > 0)),
+            all_hands=(labels > 0) | ((hand > 0) & (stranger > 0)),
         )
 
 
@@ -88,4 +85,4 @@ def _palm(logits: np.ndarray, region: np.ndarray, other: np.ndarray) -> np.ndarr
     weights = np.exp(around - logits[row, column])
     weights /= weights.sum()
     x, y = left + weights.sum(0) @ np.arange(around.shape[1]), top + weights.sum(1) @ np.arange(around.shape[0])
-    return to_shares(np.array([x, y]), GRID_SIZE)
+    return normalise_px(np.array([x, y]), GRID_SIZE)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.hands.depth import MAX_REACH_M
-from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.timing import NS_PER_S, STEP_HZ
+from ego_forecast_ros.networks.shapes import GRID_SIZE
+from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 
 MIN_CELLS = 5
 EDGE_PEAK_LOGIT, PEAK_LOGIT, UNLIKELY_PEAK_LOGIT = 1.0, 2.0, 6.5

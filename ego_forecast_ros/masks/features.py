@@ -7,15 +7,16 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.hands.finder import Hands
-from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.timing import MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, continues, to_steps
-from ego_forecast_ros.windows import Reel
+from ego_forecast_ros.networks.shapes import (
+    FRAME_CHANNELS,
+    GRID_SIZE,
+    PAST_AGES_STEPS,
+    PLACES,
+)
+from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, is_contiguous, to_steps
+from ego_forecast_ros.support.windows import RingBuffer
 
-PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])
-FRAME_CHANNELS = 4  # left, right, then flow along x and y
-CARRIED_CHANNELS = 2 * len(MASK_HORIZON_STEPS)
 HABIT_S, HABIT_GAINS = 4.0, np.array([1, 1, 5, 5], np.float32)[:, None, None]
-PLACES = abs(np.array(np.meshgrid(np.linspace(-1, 1, GRID_SIZE[0]), np.linspace(1, 0, GRID_SIZE[1])), np.float32))
 MAX_FLOW_CELLS = 3.0
 MASK_THRESHOLD = 0.35  # where a probability is drawn or scored as a mask
 
@@ -32,7 +33,7 @@ class Flow:
 
     def step(self, stamp_ns: int, grey: np.ndarray) -> np.ndarray:
         flow = np.zeros((2, *grey.shape), np.float32)
-        if self._stamp_ns is not None and continues(self._stamp_ns, stamp_ns):
+        if self._stamp_ns is not None and is_contiguous(self._stamp_ns, stamp_ns):
             steps = (stamp_ns - self._stamp_ns) * STEP_HZ / NS_PER_S
             backward = self._flow.calc(grey, self._grey, None)  # type: ignore[call-overload]
             flow[:] = (backward.transpose(2, 0, 1) / -steps).clip(-MAX_FLOW_CELLS, MAX_FLOW_CELLS)
@@ -53,7 +54,7 @@ class Habit:
 
     def step(self, stamp_ns: int, features: np.ndarray) -> np.ndarray:
         elapsed_s = (stamp_ns - (self._stamp_ns or 0)) / NS_PER_S
-        if not continues(self._stamp_ns, stamp_ns):
+        if not is_contiguous(self._stamp_ns, stamp_ns):
             elapsed_s, self._seconds = 1 / STEP_HZ, 0
         self._stamp_ns, self._seconds = stamp_ns, min(self._seconds + elapsed_s, HABIT_S)
         cv2.accumulateWeighted(features.reshape(1, -1), self._mean.reshape(1, -1), elapsed_s / self._seconds)
@@ -64,16 +65,12 @@ class PastFeatures:
     """`hold` puts each frame's features where the network will read them."""
 
     def __init__(self, hold: Callable[[np.ndarray], Any] = np.asarray) -> None:
-        self._hold, self._habit, self._window = hold, Habit(), Reel(PAST_AGES_STEPS)
+        self._hold, self._habit, self._window = hold, Habit(), RingBuffer(PAST_AGES_STEPS)
 
     def step(self, stamp_ns: int, hands: Hands, flow: np.ndarray) -> list[Any]:
         """Return six of (4, 48, 64): the habit, and then the features at each of PAST_AGES_STEPS."""
         features = frame_features(hands, flow)
         return [self._habit.step(stamp_ns, features), *self._window.add(stamp_ns, self._hold(features))]
-
-
-def part_channels(habit: bool) -> list[int]:
-    return habit * [len(PLACES), FRAME_CHANNELS] + len(PAST_AGES_STEPS) * [FRAME_CHANNELS] + [CARRIED_CHANNELS]
 
 
 def input_parts(past: Any, masks: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> list[Any]:

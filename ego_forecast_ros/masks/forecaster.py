@@ -7,14 +7,17 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.hands.finder import Hands
+from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.masks.features import Flow, PastFeatures, input_parts
-from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, PAPER_SPAN_STEPS, fitted_size, split_by_hand
-from ego_forecast_ros.picture import Picture
-from ego_forecast_ros.timing import MASK_HORIZONS_S
-from ego_forecast_ros.windows import Reel
+from ego_forecast_ros.masks.split import split_by_hand
+from ego_forecast_ros.networks.egogan_paper_inputs import PAPER_FRAMES, PAPER_SPAN_STEPS, fitted_size
+from ego_forecast_ros.support.stopwatch import stage
+from ego_forecast_ros.support.timing import MASK_HORIZONS_S
+from ego_forecast_ros.support.windows import RingBuffer
 
 PAPER_AGES_STEPS = np.linspace(PAPER_SPAN_STEPS - 1, 0, PAPER_FRAMES)
 SAME_HORIZON_S = 0.02
+STAGE = "masks"
 
 
 class MaskInputs(NamedTuple):
@@ -24,26 +27,27 @@ class MaskInputs(NamedTuple):
 
 
 class MaskForecaster:
-    """`flow` and `gather` must see every frame. `forecast` has no state, and may skip frames."""
+    """`gather` must see every frame. `forecast` has no state, and may skip frames."""
 
     def __init__(self, egogan: Any) -> None:
         if egogan.weights.config["head_motion"] == "given":
             raise EgoForecastError(f"{egogan.weights} needs the true future head motion, so only `evaluate` can run it")
         self._egogan, self._config = egogan, egogan.weights.config
         self._paper = egogan.live[0] if egogan.weights.preset == "paper" else None
-        self._images, self._size = Reel(PAPER_AGES_STEPS), (0, 0)
-        self.flow, self._past = Flow(), None if self._paper else PastFeatures(egogan.hold)
+        self._images, self._size = RingBuffer(PAPER_AGES_STEPS), (0, 0)
+        self._flow, self._past = Flow(), None if self._paper else PastFeatures(egogan.hold)
 
-    def gather(
-        self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray, flow: np.ndarray
-    ) -> MaskInputs:
+    @stage(STAGE)
+    def gather(self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray) -> MaskInputs:
         if self._past:
+            flow = self._flow.step(stamp_ns, hands.grey)
             return MaskInputs(hands, palm_offsets, self._past.step(stamp_ns, hands, flow))
         if (size := fitted_size(*picture.size)) != self._size:
             self._images.clear()
             self._size = size
         return MaskInputs(hands, palm_offsets, self._images.add(stamp_ns, picture.shrunk(size).pixels()))
 
+    @stage(STAGE)
     def forecast(self, inputs: MaskInputs) -> np.ndarray:
         """Return probabilities (3, 2, h, w), by horizon and hand; NaN at a horizon that the model lacks."""
         current = inputs.hands.probabilities

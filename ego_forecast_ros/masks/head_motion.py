@@ -9,14 +9,15 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.timing import FUTURE_STEPS
+from ego_forecast_ros.networks.shapes import (
+    GRID_SIZE,
+    MOTION_INTERVALS_STEPS,
+    PAPER_HEIGHT_PX,
+    PAPER_INTERVALS,
+)
+from ego_forecast_ros.support.timing import FUTURE_STEPS
 
-PAPER_HEIGHT_PX, PAPER_INTERVALS, PAPER_CELL_PX = 256, 4, 32
 FLOW_RANGE_PX = 20  # an assumption: the authors do not say what their flow images' bytes span
-MOTION_INTERVALS_STEPS = (0, 5, 15, FUTURE_STEPS)
-MOTION_CHANNELS = 2 * (len(MOTION_INTERVALS_STEPS) - 1)
-MOTION_SIZE = (GRID_SIZE[0] // 16, GRID_SIZE[1] // 16)
 MOTION_GAIN = 2.5
 
 

@@ -5,10 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ego_forecast_ros.hands.grid import GRID_SIZE
-from ego_forecast_ros.masks.features import CARRIED_CHANNELS, part_channels
-from ego_forecast_ros.masks.head_motion import MOTION_CHANNELS
 from ego_forecast_ros.networks.blocks import conv_norm_relu, double
+from ego_forecast_ros.networks.shapes import CARRIED_CHANNELS, GRID_SIZE, MOTION_CHANNELS, part_channels
 
 
 class FutureMasks(nn.Module):

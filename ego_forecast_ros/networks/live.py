@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from ego_forecast_ros.masks.features import part_channels
-from ego_forecast_ros.masks.paper_inputs import PAPER_FRAMES, scale_video
+from ego_forecast_ros.images.thumbnail import IMAGE_PX
 from ego_forecast_ros.networks.egogan import EgoGan
 from ego_forecast_ros.networks.egogan_paper import PaperEgoGan
+from ego_forecast_ros.networks.egogan_paper_inputs import PAPER_FRAMES, scale_video
 from ego_forecast_ros.networks.prompted import EMBEDDING
+from ego_forecast_ros.networks.shapes import part_channels
 from ego_forecast_ros.networks.usst_paper import PaperUsst
-from ego_forecast_ros.trajectories.paper_inputs import IMAGE_PX, observed_count, scale_images
+from ego_forecast_ros.networks.usst_paper_inputs import observed_count, scale_images
 
 
 class EmbedFrame(nn.Module):

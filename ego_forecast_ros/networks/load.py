@@ -15,7 +15,7 @@ from ego_forecast_ros.networks.egogan_paper import PaperEgoGan
 from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.networks.usst_paper import PaperUsst
-from ego_forecast_ros.runtimes.weights import Weights
+from ego_forecast_ros.networks.weights import Weights
 
 ARCHITECTURES: dict[str, Any] = {kind.__name__: kind for kind in (Segmenter, Usst, EgoGan, PaperUsst, PaperEgoGan)}
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ego_forecast_ros.images.thumbnail import IMAGE_PX
 from ego_forecast_ros.networks.transformer import EncoderBlock, GeluMlp
-from ego_forecast_ros.trajectories.paper_inputs import IMAGE_PX
 
 EMBEDDING = 256
 BORDER_PX = 5

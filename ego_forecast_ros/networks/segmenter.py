@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ego_forecast_ros.hands.grid import INPUT_SIZE
 from ego_forecast_ros.networks.blocks import conv_norm_relu, double
+from ego_forecast_ros.networks.shapes import INPUT_SIZE
 
 # Expanded width, output width, kernel, stride, squeeze width. ReLU gives way to hard-swish at FIRST_HARD_SWISH.
 BLOCKS = (

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ego_forecast_ros.geometry.poses import cross_matrices
-from ego_forecast_ros.timing import FUTURE_STEPS
-from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
+from ego_forecast_ros.networks.shapes import PAST_STEPS, channel_count
+from ego_forecast_ros.support.timing import FUTURE_STEPS
 
 # Frames are averaged in bins that widen with age. Other tracks use three groups of bins.
 BIN_EDGES_STEPS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 31, 39, PAST_STEPS)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from ego_forecast_ros.networks.shapes import PAST_STEPS, channel_count
 from ego_forecast_ros.networks.summary import Summary
 from ego_forecast_ros.networks.transformer import Attention, EncoderBlock, relu_mlp
-from ego_forecast_ros.timing import FUTURE_STEPS
-from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
+from ego_forecast_ros.support.timing import FUTURE_STEPS
 
 
 class Transition(nn.Module):

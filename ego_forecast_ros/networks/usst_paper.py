@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ego_forecast_ros.networks.prompted import EMBEDDING, PromptedResNet, PromptedVit
 from ego_forecast_ros.networks.transformer import Attention, EncoderBlock, GeluMlp, relu_mlp
-from ego_forecast_ros.trajectories.paper_inputs import Targets
+from ego_forecast_ros.networks.usst_paper_inputs import Targets
 
 HEADS, BLOCKS, DROPOUT, DROP_PATH_PER_BLOCK = 8, 6, 0.1, 0.02
 TRUNKS: dict[str, type[nn.Module]] = {"resnet18": PromptedResNet, "vit": PromptedVit}

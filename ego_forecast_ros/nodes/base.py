@@ -17,8 +17,8 @@ from rclpy.signals import SignalHandlerOptions
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.executor import Spinner
 from ego_forecast_ros.nodes.transport import use_transport_profile
-from ego_forecast_ros.process import configure_process
 from ego_forecast_ros.settings import scoped
+from ego_forecast_ros.support.process import configure_process
 
 STEADY_CLOCK = Clock(clock_type=ClockType.STEADY_TIME)  # housekeeping goes on while simulated time stands still
 Settings = TypeVar("Settings")

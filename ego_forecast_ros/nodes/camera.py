@@ -7,9 +7,9 @@ from pathlib import Path
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.base import run_node
 from ego_forecast_ros.nodes.source import SourceNode
+from ego_forecast_ros.recordings.realsense import read_realsense
 from ego_forecast_ros.settings import CameraSettings
-from ego_forecast_ros.sources.realsense import read_realsense
-from ego_forecast_ros.timing import NS_PER_S
+from ego_forecast_ros.support.timing import NS_PER_S
 
 RETRY_S = 2.0
 MAX_LATENCY_NS = NS_PER_S  # a stamp further than this from our clock is on the camera's own

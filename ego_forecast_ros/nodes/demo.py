@@ -6,9 +6,9 @@ import subprocess
 import sys
 import time
 
-from ego_forecast_ros.outputs.run import FILE_NAMES, next_demo_dir
-from ego_forecast_ros.process import configure_process
+from ego_forecast_ros.recordings.results.run import FILE_NAMES, next_demo_dir
 from ego_forecast_ros.scene.bag import scene_bag
+from ego_forecast_ros.support.process import configure_process
 
 log = logging.getLogger("ego_forecast_ros")
 

@@ -10,7 +10,7 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 
 from ego_forecast_ros.nodes.mailbox import POLL_S
-from ego_forecast_ros.timing import NS_PER_S
+from ego_forecast_ros.support.timing import NS_PER_S
 
 
 class Batched(CallbackGroup):

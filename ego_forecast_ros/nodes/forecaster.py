@@ -13,6 +13,9 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.messages.frames import decode_frame
+from ego_forecast_ros.messages.images import frame_of
+from ego_forecast_ros.messages.outputs import KINDS, NEED_FUTURE_MASKS, Outputs, Place
 from ego_forecast_ros.nodes.base import STEADY_CLOCK, BaseNode, run_node
 from ego_forecast_ros.nodes.head import HeadPoses
 from ego_forecast_ros.nodes.health import Health
@@ -22,12 +25,9 @@ from ego_forecast_ros.nodes.messages import message_type, messages
 from ego_forecast_ros.nodes.services import Services
 from ego_forecast_ros.nodes.tf import STATIC_QOS, OdometryBroadcaster, TFMessage
 from ego_forecast_ros.result import Tracking
-from ego_forecast_ros.robot.zones import read_zones
 from ego_forecast_ros.settings import FORECASTER_NAME, ODOM_FRAME, OPTICAL_FRAME, ForecasterSettings
-from ego_forecast_ros.sources.assembly import decode_frame
-from ego_forecast_ros.sources.images import frame_of
-from ego_forecast_ros.timing import MAX_GAP_S, NS_PER_S
-from ego_forecast_ros.topics.outputs import KINDS, NEED_FUTURE_MASKS, Outputs, Place
+from ego_forecast_ros.support.faults import Cause, Fault
+from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
 from ego_forecast_ros.trajectories.types import TrackState
 
 REPORT_PERIOD_S = 1.0
@@ -42,13 +42,19 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         odom = self.scoped(ODOM_FRAME) if settings.odom_frame == ODOM_FRAME else settings.odom_frame
         odometry = "external" if settings.pose_topic else settings.odometry
         self._forecaster = Forecaster(
-            settings.device, settings.models, odometry=odometry, marker=settings.marker, adapt=settings.adapt
+            settings.device,
+            settings.models,
+            odometry=odometry,
+            marker=settings.marker,
+            zones=settings.zones,
+            adapt=settings.adapt,
         )
         self.get_logger().info(str(self._forecaster))
-        self._workspace = read_zones(settings.zones) if settings.zones else None
+        self._workspace = self._forecaster.workspace
         if self._workspace and not settings.pose_topic:
             self._workspace.check_frame(self._forecaster.marker.frame if self._forecaster.marker else odom)
         self._place = Place(0, odom, odom, self.scoped(OPTICAL_FRAME))
+        self._anchor_problem: str | None = None
         self._active, self._stepping = False, threading.Lock()
         self._captures: Mailbox[Capture] = Mailbox()
         self._for_masks: Mailbox[tuple[Any, ...]] = Mailbox()
@@ -126,7 +132,8 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
             self._health.states = (TrackState.STALE,) * 2
             self._outputs.withdraw(place)
             self._for_overlay.put((place, None, None))
-        self._for_drawings.put((place, None, None, self._outputs.send_unknown_zones(place)))
+        self._outputs.send_unknown_zones(place)
+        self._for_drawings.put((place, None, None))
 
     def _decode(self, capture: Capture) -> Frame | None:
         try:
@@ -149,15 +156,18 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
             if back_s > 0 or world_changed:
                 self._forecaster.reset()
             tracking = self._forecaster.track(frame)
+        self._anchor_problem = next((f.message for f in tracking.faults if f.cause == Cause.NOT_ANCHORED), None)
         self._place = place = Place.of(tracking, self._forecaster.marker, odom, optical_frame)
-        zones = self._outputs.send_tracking(place, frame, tracking)
+        if self._workspace and place.world != self._workspace.frame and tracking.world_T_camera is not None:
+            tracking = tracking.with_fault(Fault(Cause.WRONG_FRAME, f"the zones are not in frame {place.world!r}"))
+        self._outputs.send_tracking(place, frame, tracking)
         if self._tf:
             self._tf.send(place, tracking)
         self._health.count(frame.stamp_ns, tracking.trajectories.states, time.monotonic() - started_s)
         if any(map(self.wanted, NEED_FUTURE_MASKS)):
             self._for_masks.put((place, frame, tracking))
         if self.wanted("markers") or self.wanted("points"):
-            self._for_drawings.put((place, frame, tracking, zones))
+            self._for_drawings.put((place, frame, tracking))
 
     def _step_masks(self, place: Place, frame: Frame, tracking: Tracking) -> None:
         result = self._forecaster.forecast_masks(tracking)
@@ -177,8 +187,7 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
                 self._workspace.check_frame(self._head.frame)
             except EgoForecastError as error:
                 return str(error)
-        placer = self._head or self._forecaster.anchor
-        return placer.problem if placer else None
+        return self._head.problem if self._head else self._anchor_problem
 
     def _counts(self) -> dict[str, int]:
         pairer = self._inputs.pairer

@@ -6,10 +6,11 @@ from typing import Any
 from rclpy.node import Node
 
 from ego_forecast_ros.geometry.poses import Estimate
+from ego_forecast_ros.head.external import PoseTrack, parse_mount
+from ego_forecast_ros.messages.images import frame_of, stamp_of
+from ego_forecast_ros.messages.poses import POSE_KINDS, decode_pose
 from ego_forecast_ros.nodes.subscription import MatchedSubscription
-from ego_forecast_ros.odometry.external import POSE_KINDS, PoseTrack, decode_pose, parse_mount
-from ego_forecast_ros.sources.images import frame_of, stamp_of
-from ego_forecast_ros.timing import NS_PER_S
+from ego_forecast_ros.support.timing import NS_PER_S
 
 QUEUE_DEPTH = 50
 MAX_WAIT_S = 0.06  # for a pose as new as the frame

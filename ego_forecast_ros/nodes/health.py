@@ -9,9 +9,9 @@ from statistics import median
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 
+from ego_forecast_ros.messages.build import ERROR, OK, WARN
 from ego_forecast_ros.nodes.messages import messages
-from ego_forecast_ros.timing import NS_PER_S
-from ego_forecast_ros.topics.build import ERROR, OK, WARN
+from ego_forecast_ros.support.timing import NS_PER_S
 from ego_forecast_ros.trajectories.adaptation import Skill
 from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState
 

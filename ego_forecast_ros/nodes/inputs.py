@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ego_forecast_ros.drivers import DRIVERS
 from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.messages.frames import TRANSPORT_SUFFIXES, base_topic, calibration_topic
+from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.nodes.base import BaseNode
 from ego_forecast_ros.nodes.subscription import MatchedSubscription
+from ego_forecast_ros.recordings.pairing import Pair, Pairer
 from ego_forecast_ros.settings import ForecasterSettings
-from ego_forecast_ros.sources.assembly import TRANSPORT_SUFFIXES, base_topic, calibration_topic
-from ego_forecast_ros.sources.images import stamp_of
-from ego_forecast_ros.sources.pairing import Pair, Pairer
+from ego_forecast_ros.support.drivers import DRIVERS
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 CAMERA_INFO = ("sensor_msgs/CameraInfo",)

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from ego_forecast_ros.topics.build import Messages
+from ego_forecast_ros.messages.build import Messages
 
 
 @cache

@@ -6,10 +6,10 @@ from dataclasses import replace
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.nodes.base import run_node
 from ego_forecast_ros.nodes.source import SourceNode
+from ego_forecast_ros.recordings.recording import open_recording
 from ego_forecast_ros.scene.bag import scene_bag
 from ego_forecast_ros.settings import PlayerSettings
-from ego_forecast_ros.sources.recording import open_recording
-from ego_forecast_ros.timing import MAX_GAP_S, NS_PER_S
+from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
 
 LOOP_PAUSE_NS = round(1.2 * MAX_GAP_S * NS_PER_S)  # so that no window spans the seam
 

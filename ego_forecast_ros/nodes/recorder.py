@@ -4,11 +4,11 @@ from pathlib import Path
 
 from sensor_msgs.msg import Image
 
+from ego_forecast_ros.drawing.viewer import Viewer
+from ego_forecast_ros.messages.images import decode_colour, stamp_of
 from ego_forecast_ros.nodes.base import BaseNode, run_node
-from ego_forecast_ros.outputs.video import VideoFile
-from ego_forecast_ros.outputs.viewer import Viewer
+from ego_forecast_ros.recordings.results.video import VideoFile
 from ego_forecast_ros.settings import FORECASTER_NAME, RecorderSettings
-from ego_forecast_ros.sources.images import decode_colour, stamp_of
 
 QUEUE_DEPTH = 10
 

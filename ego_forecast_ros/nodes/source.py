@@ -6,13 +6,13 @@ from typing import Any
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
+from ego_forecast_ros.messages.camera import camera_messages
 from ego_forecast_ros.nodes.base import BaseNode
 from ego_forecast_ros.nodes.mailbox import POLL_S
 from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
 from ego_forecast_ros.settings import CAMERA_FRAME, OPTICAL_FRAME
-from ego_forecast_ros.timing import NS_PER_S
-from ego_forecast_ros.topics.camera import camera_messages
+from ego_forecast_ros.support.timing import NS_PER_S
 
 QUEUE_DEPTH = 5
 JPEG_QUALITY = 75

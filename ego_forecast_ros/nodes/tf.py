@@ -9,11 +9,11 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
 from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.messages.outputs import Place
+from ego_forecast_ros.messages.transforms import transforms
 from ego_forecast_ros.nodes.executor import Batched
 from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.result import Tracking
-from ego_forecast_ros.topics.outputs import Place
-from ego_forecast_ros.topics.transforms import transforms
 
 try:
     from tf2_msgs.msg import TFMessage

@@ -2,9 +2,9 @@
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics
-from ego_forecast_ros.geometry.registration import Registration
-from ego_forecast_ros.picture import Picture
-from ego_forecast_ros.sources.images import RawColour, RawDepth
+from ego_forecast_ros.images.picture import Picture
+from ego_forecast_ros.images.raw import RawColour, RawDepth
+from ego_forecast_ros.images.registration import Registration
 
 
 class Frames:

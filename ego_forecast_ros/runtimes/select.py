@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.networks.weights import Models, Weights
+from ego_forecast_ros.runtimes.find import find_weights, require_torch
 from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
-from ego_forecast_ros.runtimes.weights import Models, Weights, find_weights, require_torch
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, check_choice
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.runtimes.weights import Weights
+from ego_forecast_ros.networks.weights import Weights
 
 SLOWER_FUSIONS = ["MatMulAddFusion"]  # on a few tokens, the reshapes that it adds cost more than it saves
 

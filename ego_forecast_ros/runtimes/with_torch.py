@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ego_forecast_ros.networks.folding import for_inference
 from ego_forecast_ros.networks.live import ForecastMasks, live_parts
 from ego_forecast_ros.networks.load import load_network
-from ego_forecast_ros.runtimes.weights import Weights
+from ego_forecast_ros.networks.weights import Weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
 
 

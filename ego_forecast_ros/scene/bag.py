@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.messages.camera import camera_messages
+from ego_forecast_ros.messages.typestore import messages
+from ego_forecast_ros.recordings.bags.writer import BagFile
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME, SCENE_SEED
-from ego_forecast_ros.topics.bag import BagFile, messages
-from ego_forecast_ros.topics.camera import camera_messages
 
 JPEG_QUALITY = 95
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import numpy as np
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.poses import look_at
 from ego_forecast_ros.scene.recorded import UP, read_motion, still_head
-from ego_forecast_ros.timing import STEP_HZ
+from ego_forecast_ros.support.timing import STEP_HZ
 
 SEATED_TABLE_TOP_M = np.array([0.0, 0.76, -0.56])
 SEATED_HEAD_M = np.array([0.0, 1.28, 0.0])

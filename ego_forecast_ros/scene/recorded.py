@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.poses import look_at
-from ego_forecast_ros.timing import STEP_HZ
+from ego_forecast_ros.support.timing import STEP_HZ
 
 UP = np.array([0.0, 1.0, 0.0])
 

@@ -16,8 +16,8 @@ from ego_forecast_ros.scene.canvas import Canvas, Limb
 from ego_forecast_ros.scene.motion import SEATED_TABLE_TOP_M, Posture, RecordedMotion, ScriptedMotion
 from ego_forecast_ros.scene.room import build_room
 from ego_forecast_ros.settings import SCENE_DURATION_S, SCENE_SEED
-from ego_forecast_ros.threads import map_ahead
-from ego_forecast_ros.timing import FIRST_STAMP_NS, NS_PER_S, STEP_HZ
+from ego_forecast_ros.support.threads import map_ahead
+from ego_forecast_ros.support.timing import FIRST_STAMP_NS, NS_PER_S, STEP_HZ
 
 MIN_RANGE_M, MAX_RANGE_M = 0.15, 8.0
 DEPTH_NOISE_AT_1_M = 0.004  # grows with the square of the depth, as in stereo

@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.poses import look_at, pose_from, rotation_from_vector
-from ego_forecast_ros.robot.marker import Marker, marker_cells
+from ego_forecast_ros.head.marker import Marker, marker_cells
 from ego_forecast_ros.scene.arms import Wearer, both_arms
 from ego_forecast_ros.scene.canvas import Limb, Panel
 from ego_forecast_ros.scene.motion import SEATED_HEAD_M, SEATED_TABLE_TOP_M, Posture

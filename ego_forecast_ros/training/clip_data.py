@@ -8,13 +8,13 @@ import numpy as np
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.masks.features import Flow, frame_features
-from ego_forecast_ros.process import progress
+from ego_forecast_ros.recordings.video import read_video
 from ego_forecast_ros.runtimes.select import Network
-from ego_forecast_ros.sources.video import read_video
-from ego_forecast_ros.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
-from ego_forecast_ros.training.hand_data import find_clips
+from ego_forecast_ros.support.process import progress
+from ego_forecast_ros.support.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
+from ego_forecast_ros.support.windows import resample
 from ego_forecast_ros.training.run import Run
-from ego_forecast_ros.windows import resample
+from ego_forecast_ros.training.segmenter.data import find_clips
 
 
 class Clip(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ego_forecast_ros.runtimes.weights import FORMAT_VERSION, Weights
+from ego_forecast_ros.networks.weights import FORMAT_VERSION, Weights
 from ego_forecast_ros.runtimes.with_torch import to_onnx
 from ego_forecast_ros.training.loop import Figures
 from ego_forecast_ros.training.run import Run

@@ -16,8 +16,8 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.files import replacing
-from ego_forecast_ros.runtimes.weights import FORMAT_VERSION
+from ego_forecast_ros.networks.weights import FORMAT_VERSION
+from ego_forecast_ros.support.files import replacing
 from ego_forecast_ros.training.run import Run
 
 VALIDATIONS_PER_RUN, MIN_STEPS_BETWEEN_VALIDATIONS = 20, 10

@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ego_forecast_ros.datasets.base import expecting
-from ego_forecast_ros.datasets.pickles import read_pickle
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.evaluation.datasets.base import expecting
+from ego_forecast_ros.evaluation.datasets.pickles import read_pickle
 from ego_forecast_ros.networks.load import load_strictly, read_torch_state
 
 IMAGENET = {"resnet18": "timm/resnet18.tv_in1k", "vit": "timm/vit_base_patch16_224.augreg_in21k_ft_in1k"}

@@ -5,20 +5,21 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from ego_forecast_ros.datasets.find import open_dataset
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.runtimes.weights import SHIPPED_MODELS, Weights, read_weights
+from ego_forecast_ros.evaluation.datasets.find import open_dataset
+from ego_forecast_ros.networks.weights import SHIPPED_MODELS, Weights
+from ego_forecast_ros.runtimes.find import read_weights
 from ego_forecast_ros.training.options import PRESETS, SHIPPED, Options
 
 REQUIRED = ("torch", "onnx", "huggingface_hub", "safetensors", "tensorboard", "tqdm")
 RECIPES = {
-    ("segmenter", "realtime"): "segmenter.train_segmenter",
-    ("usst", "realtime"): "usst.train_world",
-    ("usst_image", "realtime"): "usst.train_image",
-    ("egogan", "realtime"): "egogan.train_egogan",
-    ("usst", "paper"): "usst_paper.train_paper_usst",
-    ("usst_image", "paper"): "usst_paper.train_paper_usst",
-    ("egogan", "paper"): "egogan_paper.train_paper_egogan",
+    ("segmenter", "realtime"): "segmenter.recipe.train_segmenter",
+    ("usst", "realtime"): "usst.realtime.train_world",
+    ("usst_image", "realtime"): "usst.realtime.train_image",
+    ("egogan", "realtime"): "egogan.realtime.train_egogan",
+    ("usst", "paper"): "usst.paper.train_paper_usst",
+    ("usst_image", "paper"): "usst.paper.train_paper_usst",
+    ("egogan", "paper"): "egogan.paper.train_paper_egogan",
 }
 
 
@@ -35,7 +36,7 @@ def train(options: Options) -> None:
 
     from ego_forecast_ros.training.run import Run
 
-    module, function = RECIPES[options.model, preset].split(".")
+    module, function = RECIPES[options.model, preset].rsplit(".", 1)
     recipe = getattr(import_module(f"{__package__}.{module}"), function)
     distributed = int(os.environ.get("WORLD_SIZE", 1)) > 1  # torchrun sets it
     if torch.cuda.is_available():

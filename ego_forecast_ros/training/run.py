@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, distributed
 from torch.utils.data import DataLoader
 
-from ego_forecast_ros.datasets.base import Dataset
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.evaluation.datasets.base import Dataset
 from ego_forecast_ros.networks.load import load_network
+from ego_forecast_ros.networks.weights import Weights
 from ego_forecast_ros.runtimes.select import Network, load_networks
-from ego_forecast_ros.runtimes.weights import Weights
 from ego_forecast_ros.training.options import Options
 
 FINE_TUNING_STEPS = 600

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ego_forecast_ros.timing import FUTURE_STEPS, STEP_NS
+from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_NS, Throttle
 from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 from ego_forecast_ros.trajectories.memory import Memory
 from ego_forecast_ros.trajectories.outcomes import Outcome, Outcomes
@@ -68,10 +68,9 @@ class Adapter:
         # Per step, the normal equations of the weights, with their right-hand side as the last column.
         self.evidence = np.zeros((FUTURE_STEPS, len(PRIOR_WEIGHTS), len(PRIOR_WEIGHTS) + 1))
         self.outcomes: list[Outcomes[_Held]] = [Outcomes(), Outcomes()]
-        self._unlearned: list[tuple[_Held, Outcome]] = []
         self._sums = np.zeros(5)
         self._noise_m2 = np.zeros(3)
-        self._held_ns = 0
+        self._scoring = Throttle(SCORING_PERIOD_NS)
         self.refresh()
 
     @property
@@ -87,15 +86,17 @@ class Adapter:
         self._weights = np.linalg.solve(left, right[..., None]).clip(-2, 2).astype(np.float32)
         self._sizes = np.exp(self.log_sizes, dtype=np.float32)[:, None, None]
 
-    def observe(self, stamp_ns: int, palms_m: np.ndarray) -> None:
-        self.catch_up()
-        for outcomes, palm_m in zip(self.outcomes, palms_m, strict=True):
-            self._unlearned.extend(outcomes.step(stamp_ns, palm_m))
+    def observe(self, stamp_ns: int, palms_m: np.ndarray) -> list[tuple[_Held, Outcome]]:
+        """Take the palms now, and return the earlier forecasts whose outcome is now known."""
+        return [
+            scored
+            for outcomes, palm_m in zip(self.outcomes, palms_m, strict=True)
+            for scored in outcomes.step(stamp_ns, palm_m)
+        ]
 
-    def catch_up(self) -> None:
-        """Learn the last frame's outcomes. They wait a frame, so that this can run while the hands are being found."""
-        while self._unlearned:
-            self._learn(*self._unlearned.pop(0))
+    def learn(self, scored: list[tuple[_Held, Outcome]]) -> None:
+        for held, outcome in scored:
+            self._learn(held, outcome)
 
     def adapt(
         self, stamp_ns: int, palms_m: np.ndarray, ready: np.ndarray, guess: Guess
@@ -105,8 +106,7 @@ class Adapter:
         changes[..., 0] = self.memory.correction(guess.descriptions)
         changes[..., 1:] = guess.velocities[:, None, :, None] * TRAVEL[:, None] - guess.offsets[..., None]
         offsets, factors = guess.offsets + (changes @ self._weights)[..., 0], guess.factors * self._sizes
-        due = not 0 <= stamp_ns - self._held_ns < SCORING_PERIOD_NS
-        self._held_ns = stamp_ns if due else self._held_ns
+        due = self._scoring.allows(stamp_ns)
         for hand in np.flatnonzero(ready).tolist():
             to_world = guess.to_world[hand]
             self.outcomes[hand].expect(stamp_ns, palms_m[hand] + offsets[hand] @ to_world.T, to_world @ factors[hand])

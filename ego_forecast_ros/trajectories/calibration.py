@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from ego_forecast_ros.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
+from ego_forecast_ros.support.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
 from ego_forecast_ros.trajectories.types import CHI2_95
 
 REMEMBERED_ERRORS = 3600  # per step: a minute of both hands

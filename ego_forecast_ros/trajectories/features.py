@@ -8,21 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-PAST_STEPS = 48
 MIN_PAST_STEPS = 3
 RECENT_STEPS = 10
 # Metres in 3D, image widths and heights in 2D.
 SCALE_FLOOR = 0.01
-HEAD_CHANNELS = 12
 
 
 class Encoded(NamedTuple):
     features: np.ndarray  # (B, PAST_STEPS, channels) float32
     to_input: np.ndarray  # (B, D): undoes the scaling and mirroring, axis by axis
-
-
-def channel_count(dimensions: int) -> int:
-    return 5 * dimensions + 3 + (HEAD_CHANNELS if dimensions == 3 else 0)
 
 
 def encode(own: np.ndarray, other: np.ndarray, is_left: np.ndarray, head: np.ndarray | None = None) -> Encoded:

@@ -8,12 +8,13 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import check_rgb, check_stamp
-from ego_forecast_ros.picture import Picture
+from ego_forecast_ros.images.picture import Picture
+from ego_forecast_ros.networks.weights import Models
 from ego_forecast_ros.runtimes.select import Network, load_networks
-from ego_forecast_ros.runtimes.weights import Models
 from ego_forecast_ros.settings import DEFAULT_DEVICE
+from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.trajectories.adaptation import Adapter, Skill
-from ego_forecast_ros.trajectories.history import IMAGE_SPEED_SHARES_S, WORLD_SPEED_M_S, History
+from ego_forecast_ros.trajectories.history import IMAGE_SPEED_PER_S, WORLD_SPEED_M_S, History
 from ego_forecast_ros.trajectories.paper import PaperPredictor
 from ego_forecast_ros.trajectories.profile import load_profile, save_profile
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor
@@ -44,7 +45,6 @@ class TrajectoryForecaster:
         return self._usst.adapter.skill if self._usst.adapter else None
 
     def save_profile(self, path: str | PathLike[str]) -> None:
-        self.catch_up()
         save_profile(self._adapter(), Path(path).expanduser())
 
     def load_profile(self, path: str | PathLike[str]) -> None:
@@ -54,11 +54,6 @@ class TrajectoryForecaster:
     def reset_profile(self) -> None:
         """Forget the wearer, and the tracks so far."""
         self._start(Adapter() if self._adapt else None)
-
-    def catch_up(self) -> None:
-        """Do ahead of time the learning that the next step would begin with."""
-        if self._usst.adapter:
-            self._usst.adapter.catch_up()
 
     def restart(self) -> None:
         """Forget the tracks so far, as when the world frame changes."""
@@ -118,8 +113,9 @@ class ImageForecaster:
 
     def __init__(self, network: Network) -> None:
         self._usst = _predictor(network)
-        self._history = History(IMAGE_SPEED_SHARES_S, self._usst.forget)
+        self._history = History(IMAGE_SPEED_PER_S, self._usst.forget)
 
+    @stage("2D trajectories")
     def step(self, stamp_ns: int, palms: np.ndarray, picture: Picture | None = None) -> np.ndarray:
         """Map palms (2, 2) to offsets (2, 30, 2), all in shares of the image's width and height."""
         self._history.push(stamp_ns, palms)

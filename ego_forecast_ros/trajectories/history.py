@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ego_forecast_ros.timing import NS_PER_S
-from ego_forecast_ros.trajectories.features import PAST_STEPS
-from ego_forecast_ros.windows import Window
+from ego_forecast_ros.networks.shapes import PAST_STEPS
+from ego_forecast_ros.support.timing import NS_PER_S
+from ego_forecast_ros.support.windows import Window
 
 # No hand gains this much speed between two frames: a palm that does is another hand's, or a glitch.
-WORLD_SPEED_M_S, IMAGE_SPEED_SHARES_S = 3.5, 3.5
+WORLD_SPEED_M_S, IMAGE_SPEED_PER_S = 3.5, 3.5
 SLACK = 0.04
 
 

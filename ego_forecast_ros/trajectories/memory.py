@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ego_forecast_ros.timing import FUTURE_STEPS
-from ego_forecast_ros.trajectories.features import PAST_STEPS, channel_count
+from ego_forecast_ros.networks.shapes import PAST_STEPS, channel_count
+from ego_forecast_ros.support.timing import FUTURE_STEPS
 
 CAPACITY = 3072  # about five minutes of one hand; the oldest go first
 BLOCK = 32  # one large product would wake BLAS's threads, which then spin between frames

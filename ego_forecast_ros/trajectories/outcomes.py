@@ -7,9 +7,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ego_forecast_ros.timing import FUTURE_STEPS, MAX_GAP_S, NS_PER_S, STEP_HZ, STEP_NS, continues
+from ego_forecast_ros.support.timing import FUTURE_STEPS, MAX_GAP_S, NS_PER_S, STEP_HZ, STEP_NS, is_contiguous
+from ego_forecast_ros.support.windows import Window, resample
 from ego_forecast_ros.trajectories.types import error_draws
-from ego_forecast_ros.windows import Window, resample
 
 # A centred quadratic fit, so that the sensor's noise is not learned.
 SMOOTHING = np.array([-3, 12, 17, 12, -3]) / 35
@@ -53,7 +53,7 @@ class Outcomes(Generic[Forecast]):
 
     def step(self, stamp_ns: int, palm_m: np.ndarray) -> Iterator[tuple[Forecast, Outcome]]:
         """Take the palm now, and yield each held forecast whose second has passed."""
-        if len(self._track.stamps_ns) and not continues(int(self._track.stamps_ns[-1]), stamp_ns):
+        if len(self._track.stamps_ns) and not is_contiguous(int(self._track.stamps_ns[-1]), stamp_ns):
             self.clear()
         row = np.zeros(7)
         if math.isnan(palm_m[0]):

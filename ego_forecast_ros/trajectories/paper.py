@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.picture import Picture
-from ego_forecast_ros.timing import FUTURE_STEPS
+from ego_forecast_ros.images.picture import Picture
+from ego_forecast_ros.networks.usst_paper_inputs import Targets, observed_count
+from ego_forecast_ros.support.timing import FUTURE_STEPS
+from ego_forecast_ros.support.windows import RingBuffer, fill_gaps
 from ego_forecast_ros.trajectories.calibration import ErrorCalibration
-from ego_forecast_ros.trajectories.paper_inputs import Targets, observed_count
-from ego_forecast_ros.windows import Reel, fill_gaps
 
 MIN_SEEN_SHARE = 0.8  # of the observed frames; the rest are interpolated
 
@@ -24,7 +24,7 @@ class PaperPredictor:
         self._weights, (self._embed, self._forecast) = network.weights, network.live
         self._targets = Targets(config["target"], config["normalisation"])
         self._length, self._observed = config["steps"], observed_count(config["steps"])
-        self._embeddings = Reel(np.arange(self._observed)[::-1])
+        self._embeddings = RingBuffer(np.arange(self._observed)[::-1])
         self._calibration = ErrorCalibration()
 
     def forget(self, hand: int) -> None:

@@ -6,8 +6,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.files import replacing
 from ego_forecast_ros.runtimes.select import Network
+from ego_forecast_ros.support.files import replacing
 from ego_forecast_ros.trajectories.adaptation import Adapter
 from ego_forecast_ros.trajectories.memory import CAPACITY
 from ego_forecast_ros.trajectories.realtime import run_usst

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ego_forecast_ros.picture import Picture
+from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.runtimes.select import Network
-from ego_forecast_ros.timing import FUTURE_STEPS
+from ego_forecast_ros.support.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.adaptation import Adapter, Guess
 from ego_forecast_ros.trajectories.baselines import latest_velocity
 from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, Encoded, encode, in_newest_camera
@@ -25,9 +25,17 @@ class RealtimePredictor:
         self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray, picture: Picture | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """From poses (T, 3, 4) and palms (T, 2, 3), return which hands have a forecast, positions and covariances."""
+        if not self.adapter:
+            return self._forecast(stamp_ns, world_T_camera, palms_m)
+        scored = self.adapter.observe(stamp_ns, palms_m[-1])
+        forecast = self._forecast(stamp_ns, world_T_camera, palms_m)
+        self.adapter.learn(scored)
+        return forecast
+
+    def _forecast(
+        self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ready, now_m = _ready(palms_m), palms_m[-1]
-        if self.adapter:
-            self.adapter.observe(stamp_ns, now_m)
         if not ready.any():
             return ready, np.full((2, FUTURE_STEPS, 3), np.nan), np.full((2, FUTURE_STEPS, 3, 3), np.nan)
         local_m, head = in_newest_camera(world_T_camera[None], palms_m[None])

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from ego_forecast_ros.timing import FUTURE_STEPS, OFFSETS_S
+from ego_forecast_ros.support.timing import FUTURE_STEPS, OFFSETS_S
 
 HAND_NAMES = ("left", "right")
 # Squared Mahalanobis distance that holds 95% of a Gaussian, by dimension.

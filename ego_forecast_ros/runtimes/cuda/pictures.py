@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.camera import Intrinsics, shrinking_sizes
-from ego_forecast_ros.geometry.registration import Registration
-from ego_forecast_ros.picture import Picture
+from ego_forecast_ros.geometry.camera import Intrinsics
+from ego_forecast_ros.images.picture import Picture
+from ego_forecast_ros.images.raw import RawColour, RawDepth
+from ego_forecast_ros.images.registration import Registration
+from ego_forecast_ros.images.sampling import shrinking_sizes
+from ego_forecast_ros.images.thumbnail import IMAGE_PX
 from ego_forecast_ros.runtimes.frames import Frames
-from ego_forecast_ros.sources.images import RawColour, RawDepth
-from ego_forecast_ros.trajectories.paper_inputs import IMAGE_PX
 
 # Encoding: the kernel that makes RGB of it, and that kernel's last arguments.
 CONVERSIONS = {

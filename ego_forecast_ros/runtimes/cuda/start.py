@@ -7,21 +7,21 @@ import numpy as np
 
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import pose_from
-from ego_forecast_ros.geometry.registration import Registration
-from ego_forecast_ros.masks.features import PAST_AGES_STEPS
+from ego_forecast_ros.images.raw import RawColour, RawDepth
+from ego_forecast_ros.images.registration import Registration
 from ego_forecast_ros.networks.folding import for_inference
 from ego_forecast_ros.networks.live import EmbedFrame, ForecastBothHands, ForecastMasks, MasksFromParts, live_parts
 from ego_forecast_ros.networks.load import load_network
 from ego_forecast_ros.networks.segmenter import Segmenter
+from ego_forecast_ros.networks.shapes import PAST_AGES_STEPS
 from ego_forecast_ros.networks.usst import Usst
+from ego_forecast_ros.networks.weights import Weights
 from ego_forecast_ros.runtimes.cuda import driver
 from ego_forecast_ros.runtimes.cuda.graphs import Graphed
 from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames
 from ego_forecast_ros.runtimes.frames import ON_CPU
-from ego_forecast_ros.runtimes.weights import Weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
-from ego_forecast_ros.sources.images import RawColour, RawDepth
 
 TOLERANCE = 0.02  # of an output's largest value
 # Half precision would round their positions to millimetres.

@@ -1,0 +1,1 @@
+"""The `ego-forecast` command. It needs no ROS."""

@@ -1,0 +1,1 @@
+"""Pictures for people: the overlay, its viewer and the marker's sheet."""

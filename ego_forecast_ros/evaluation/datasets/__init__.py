@@ -1,0 +1,1 @@
+"""The papers' datasets and our labelled sets. Training reads them too."""

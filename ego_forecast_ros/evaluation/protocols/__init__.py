@@ -1,0 +1,1 @@
+"""The papers' evaluation protocols, on their datasets and on labelled sets."""

@@ -1,0 +1,1 @@
+"""The report on recordings, as text and as HTML."""

@@ -1,0 +1,1 @@
+"""The head's pose, from odometry, a printed marker or an external tracker."""

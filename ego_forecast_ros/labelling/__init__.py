@@ -1,1 +1,0 @@
-"""Make training sets from recordings, with no manual work."""

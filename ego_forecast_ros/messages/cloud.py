@@ -1,0 +1,54 @@
+"""The layout of the `trajectories` topic, a PointCloud2 with a row per hand: now, then 30 steps."""
+
+from typing import Any
+
+import numpy as np
+
+from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.support.timing import FUTURE_STEPS, OFFSETS_S
+from ego_forecast_ros.trajectories.types import TrackState, Trajectories
+
+COVARIANCE_FIELDS = ("cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz")
+FLOAT_FIELDS = ("x", "y", "z", "offset_s", *COVARIANCE_FIELDS, "u", "v")
+POINT = np.dtype([*((name, "<f4") for name in FLOAT_FIELDS), ("state", "<u4")])
+SHAPE = (2, 1 + FUTURE_STEPS)
+UPPER = np.triu_indices(3)
+
+
+def pack_points(trajectories: Trajectories, palms_m: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Return POINT records. `pixels` is (2, 31, 2). The palm now borrows the first step's covariance."""
+    points = np.empty(SHAPE, POINT)
+    floats = points.view("<f4").reshape(*SHAPE, -1)
+    floats[:, 0, :3] = np.where(np.isnan(trajectories.positions_m[:, 0]), np.nan, palms_m)
+    floats[:, 1:, :3] = trajectories.positions_m
+    floats[:, 0, 3], floats[:, 1:, 3] = 0, OFFSETS_S
+    floats[:, 1:, 4:10] = trajectories.covariances_m2[..., UPPER[0], UPPER[1]]
+    floats[:, 0, 4:10] = floats[:, 1, 4:10]
+    floats[..., 10:12] = pixels
+    points["state"] = np.array(trajectories.states)[:, None]
+    return points
+
+
+def points_from_cloud(cloud: Any) -> np.ndarray:
+    """Return a message's (2, 31) POINT records, which hold the current palms and pixel positions too."""
+    if [field.name for field in cloud.fields] != list(POINT.names or ()) or (cloud.height, cloud.width) != SHAPE:
+        raise EgoForecastError("this PointCloud2 is not from ego_forecast's `trajectories` topic")
+    return np.frombuffer(cloud.data, POINT).reshape(SHAPE)
+
+
+def trajectories_from_cloud(cloud: Any) -> Trajectories:
+    """Turn a `trajectories` message, from rclpy or rosbags, back into the Python type."""
+    points = points_from_cloud(cloud)[:, 1:]
+    states = tuple(TrackState(state) for state in points["state"][:, 0])
+    return Trajectories(states, positions_of(points), covariances_of(points))
+
+
+def positions_of(points: np.ndarray) -> np.ndarray:
+    return np.stack([points[axis] for axis in "xyz"], -1).astype(np.float64)
+
+
+def covariances_of(points: np.ndarray) -> np.ndarray:
+    covariances_m2 = np.empty((*points.shape, 3, 3))
+    for name, row, column in zip(COVARIANCE_FIELDS, *UPPER, strict=True):
+        covariances_m2[..., row, column] = covariances_m2[..., column, row] = points[name]
+    return covariances_m2

@@ -1,1 +1,0 @@
-"""Head pose from colour and depth."""

@@ -1,0 +1,1 @@
+"""Read frames from bags, videos, folders and cameras, and write results to files."""

@@ -1,1 +1,0 @@
-"""Score forecasts on recordings against what later happened, and report it."""

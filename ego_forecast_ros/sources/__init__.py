@@ -1,1 +1,0 @@
-"""Everything that yields frames: bags, videos, RGB-D folders and RealSense cameras."""

@@ -1,0 +1,1 @@
+"""Time, sliding windows, safe files and other plumbing."""

@@ -1,0 +1,1 @@
+"""Train EgoGAN, in both presets."""

@@ -1,0 +1,1 @@
+"""Turn recordings into a model-labelled training set."""

@@ -1,0 +1,1 @@
+"""Train USST, in both presets."""

@@ -1,0 +1,64 @@
+"""The 3D stage: forecast the palms that the camera sees, and place the forecast in the world."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ego_forecast_ros.geometry.poses import Estimate, invert, point_covariances, transform
+from ego_forecast_ros.hands.palms import Palms
+from ego_forecast_ros.head.tracker import HeadPose
+from ego_forecast_ros.images.picture import Picture
+from ego_forecast_ros.support.stopwatch import stage
+from ego_forecast_ros.trajectories.forecaster import TrajectoryForecaster
+from ego_forecast_ros.trajectories.types import TrackState, Trajectories
+
+
+class WorldForecaster:
+    """With `add_pose_error`, the regions include the head pose's own covariance."""
+
+    def __init__(self, forecaster: TrajectoryForecaster, add_pose_error: bool) -> None:
+        self._forecaster = forecaster
+        self._add_pose_error = add_pose_error
+        forecaster.restart()
+
+    @stage("3D trajectories")
+    def step(self, stamp_ns: int, picture: Picture, palms: Palms, head: HeadPose) -> Trajectories:
+        # Tracks stay in the odometry's frame, so that a marker's corrections never look like motion.
+        odom_T_camera = head.in_odometry.pose if head.in_odometry else None
+        forecast = self._forecaster.step(stamp_ns, odom_T_camera, place_palms(palms, head.in_odometry), picture)
+        if head.in_odometry and head.in_world:
+            forecast = self._place(forecast, palms, head.in_odometry, head.in_world)
+        elif head.in_odometry:
+            forecast = Trajectories((TrackState.NOT_ANCHORED,) * 2)
+        states = tuple(_explained(state, palms, hand) for hand, state in enumerate(forecast.states))
+        return replace(forecast, states=states)
+
+    def _place(self, forecast: Trajectories, palms: Palms, in_odometry: Estimate, in_world: Estimate) -> Trajectories:
+        """Move a forecast into the world, and widen it by the errors that the network cannot know of."""
+        positions_m = forecast.positions_m
+        covariances_m2 = forecast.covariances_m2
+        if in_world is not in_odometry:
+            world_T_odom = in_world.pose @ invert(in_odometry.pose)
+            rotation = world_T_odom[:3, :3]
+            positions_m = transform(world_T_odom, positions_m)
+            covariances_m2 = rotation @ covariances_m2 @ rotation.T
+        added_m2 = palms.covariances_m2(in_world.pose)[:, None]
+        if self._add_pose_error:
+            added_m2 = added_m2 + point_covariances(in_world, positions_m)
+        return replace(forecast, positions_m=positions_m, covariances_m2=covariances_m2 + added_m2)
+
+
+def place_palms(palms: Palms, camera: Estimate | None) -> np.ndarray:
+    """The palms (2, 3) in the frame that the camera's pose is in; NaN without a pose."""
+    return transform(camera.pose, palms.in_camera_m) if camera else np.full((2, 3), np.nan)
+
+
+def _explained(state: TrackState, palms: Palms, hand: int) -> TrackState:
+    """Refine a state with what perception knows: why a palm is missing, or that its depth is carried over."""
+    if np.isnan(palms.pixels[hand, 0]):
+        return TrackState.NOT_SEEN
+    if np.isnan(palms.in_camera_m[hand, 0]):
+        return TrackState.NO_DEPTH
+    if palms.bridged_s[hand] and state == TrackState.FORECAST:
+        return TrackState.BRIDGED
+    return state

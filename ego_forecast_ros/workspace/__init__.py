@@ -1,0 +1,1 @@
+"""The wearer's body, and the zones that it may enter."""

@@ -1,0 +1,208 @@
+"""What real drivers, clocks and users do to the forecaster node."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState, GetState
+from numpy.testing import assert_allclose
+from sensor_msgs.msg import Image, PointCloud2
+from std_srvs.srv import Trigger
+from visualization_msgs.msg import Marker, MarkerArray
+
+from ego_forecast_ros import Forecaster, Frame, TrackState, trajectories_from_cloud
+from ego_forecast_ros.cli.doctor import camera_findings
+from ego_forecast_ros.cli.main import main
+from ego_forecast_ros.messages.frames import calibration_topic
+from ego_forecast_ros.messages.image_fields import depth_to_mm
+from ego_forecast_ros.messages.images import decode_colour, stamp_of
+from ego_forecast_ros.nodes.messages import messages
+from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
+from ego_forecast_ros.scene import trials
+from ego_forecast_ros.scene.scene import Scene
+from ego_forecast_ros.settings import OPTICAL_FRAME
+from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, DRIVERS
+
+import drivers
+from helpers import BIN, REPOSITORY, stamp
+from ros_support import TRAJECTORIES, diagnosed, palms_m, plain
+
+FORECASTING = (TrackState.FORECAST,) * 2
+
+
+@pytest.fixture(scope="module")
+def still():
+    return Scene(4).render(0, trials.RESTING)[0]
+
+
+@pytest.fixture(scope="module")
+def expected_m(still):
+    return Forecaster("cpu").track(still).palms_m
+
+
+def states(cloud):
+    return trajectories_from_cloud(cloud).states
+
+
+def test_every_encoding_gives_the_same_palms(graph, still, expected_m):
+    graph.start("forecaster")
+    for name in ("bgr8, padded", "bgra8", "YUYV", "32FC1", "big-endian, padded"):
+
+        def encoded(stamp_ns, name=name):
+            head, outgoing = messages.header(stamp_ns, OPTICAL_FRAME), plain(still, stamp_ns)
+            for topic, forms in (
+                (COLOR_TOPIC, drivers.colour_forms(messages, head, still.rgb)),
+                (DEPTH_TOPIC, drivers.depth_forms(messages, head, still.depth_m)),
+            ):
+                outgoing[topic] = forms.get(name, outgoing[topic])
+            return outgoing
+
+        assert_allclose(palms_m(graph.forecast(encoded)), expected_m, atol=0.003, err_msg=name)
+
+
+def test_compressed_topics_are_found_and_lossy_depth_is_refused(graph, still, expected_m):
+    diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), f"{DEPTH_TOPIC}/compressedDepth"
+    graph.start("forecaster")
+    for codec in (("16UC1", "png"), ("16UC1", "rvl"), ("32FC1", "png"), ("32FC1", "rvl")):
+        depth = drivers.packed_depth(messages, messages.header(0, ""), still.depth_m, *codec)
+
+        def encoded(stamp_ns, depth=depth):
+            depth.header = messages.header(stamp_ns, OPTICAL_FRAME)
+            return plain(still, stamp_ns, 95, True) | {topic: depth}
+
+        assert_allclose(palms_m(graph.forecast(encoded)), expected_m, atol=0.003, err_msg=str(codec))
+
+    def send_jpeg_depth():
+        outgoing = plain(still, graph.next_stamp(), 95, True)
+        graph.publish(outgoing | {topic: outgoing[f"{COLOR_TOPIC}/compressed"]})
+
+    graph.until(lambda: diagnostics and "lossy" in diagnostics[-1].status[0].message, send_jpeg_depth)
+
+
+def test_the_realsense_drivers_default_depth_is_refused_until_it_can_be_registered(graph, still, expected_m):
+    diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), DRIVERS["d435"][1][1]
+    depth_mm = depth_to_mm(drivers.unregistered_depth_m(Scene(4), trials.RESTING))
+    graph.start("forecaster")
+
+    def unaligned(stamp_ns):
+        outgoing, head = plain(still, stamp_ns), messages.header(stamp_ns + 3_000_000, "depth_optical")
+        del outgoing[DEPTH_TOPIC]
+        info = messages.camera_info(head, drivers.DEPTH_LENS, drivers.DEPTH_SIZE)
+        return {calibration_topic(topic): info, topic: messages.image(head, depth_mm)} | outgoing
+
+    graph.until(
+        lambda: diagnostics and "/tf_static does not join" in diagnostics[-1].status[0].message,
+        lambda: graph.publish(unaligned(graph.next_stamp())),
+    )
+    edge = messages.transform(messages.header(0, OPTICAL_FRAME), "depth_optical", drivers.COLOUR_T_DEPTH)
+    graph.node.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[edge]))
+    assert_allclose(palms_m(graph.forecast(unaligned)), expected_m, atol=0.005)
+
+
+@pytest.mark.parametrize("driver", ["orbbec", "zed", "oak", "d405"])
+def test_each_preset_finds_its_drivers_topics(graph, still, driver):
+    colour, depth = (topics[-1 if driver == "d405" and not n else 0] for n, topics in enumerate(DRIVERS[driver]))
+    names = {COLOR_TOPIC: colour, DEPTH_TOPIC: depth, CAMERA_INFO_TOPIC: calibration_topic(colour)}
+    graph.start("forecaster", driver=driver)
+    assert graph.forecast(lambda stamp_ns: {names[topic]: m for topic, m in plain(still, stamp_ns).items()})
+
+
+def test_a_silent_topic_is_named_with_what_exists_and_the_fix(graph):
+    graph.node.create_publisher(Image, "/oak/rgb/image_raw", 1)
+    node = graph.start("forecaster")
+    graph.until(lambda: "/oak/" in node.output)
+    assert f"{COLOR_TOPIC}; if it is the wrong topic, set driver:=oak (image topics: /oak/rgb/image_raw)" in node.output
+
+
+def test_it_survives_loss_lateness_rewinds_pauses_and_changes_of_size(graph, still):
+    diagnostics, clouds = graph.listen("/diagnostics", DiagnosticArray), graph.listen(TRAJECTORIES, PointCloud2)
+    markers, overlays = graph.listen("/ego_forecast/markers", MarkerArray), graph.listen("/ego_forecast/overlay", Image)
+    node, graph.index = graph.start("forecaster", use_sim_time="true"), 30 * 60 * 72
+    graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
+
+    def counted(name, outgoing):
+        before = int(diagnosed(diagnostics).get(name, 0))
+        graph.until(lambda: int(diagnosed(diagnostics).get(name, 0)) > before, lambda: graph.publish(outgoing()))
+        graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
+
+    counted("frames_unpaired", lambda: {COLOR_TOPIC: plain(still, graph.next_stamp())[COLOR_TOPIC]})
+    counted("depth_unpaired", lambda: {DEPTH_TOPIC: plain(still, graph.next_stamp())[DEPTH_TOPIC]})
+    counted("images_late", lambda: plain(still, stamp(graph.index - 3)))
+    for _ in range(2):  # 71 minutes, and then a bag's loop
+        graph.index, first = 0, len(clouds)
+        graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
+        assert TrackState.WARMING_UP in next(states(c) for c in clouds[first:] if stamp_of(c) <= stamp(graph.index))
+        graph.index = 100
+        graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
+    assert node.output.count("the stamps jumped back") == 2
+
+    graph.until(lambda: states(clouds[-1]) == (TrackState.STALE,) * 2 and decode_colour(overlays[-1])[100:].std() == 0)
+    graph.until(lambda: [(m.ns, m.text) for m in markers[-1].markers] == [("status", "left: stale\nright: stale")])
+    shown = {(m.ns, m.id): m.action for array in markers for m in array.markers}
+    assert {key for key, action in shown.items() if action != Marker.DELETE} == {("status", 0)}
+    graph.index += 90
+    assert states(graph.answer_with(lambda stamp_ns: plain(still, stamp_ns))) != FORECASTING
+
+    blind = replace(still, depth_m=0 * still.depth_m)
+    half = Frame(0, still.rgb[::2, ::2], still.depth_m[::2, ::2], still.intrinsics.resized(still.size, (320, 240)))
+    graph.forecast(lambda stamp_ns: plain(blind, stamp_ns), (TrackState.NO_DEPTH,) * 2)
+    graph.forecast(lambda stamp_ns: plain(half, stamp_ns))
+    node.interrupt()
+
+
+def test_it_is_a_lifecycle_node_with_a_reset_and_a_profile(graph, still, tmp_path):
+    clouds, profile = graph.listen(TRAJECTORIES, PointCloud2), tmp_path / "Zoë's profile.npz"
+    settings = f'/**:\r\n  ros__parameters:\r\n    autostart: false\r\n    profile: "{profile}"\r\n'
+    (tmp_path / "mes réglages.yaml").write_bytes(settings.encode("utf-8-sig"))
+    node = graph.run(BIN / "ego_forecaster", "--ros-args", "--params-file", tmp_path / "mes réglages.yaml")
+
+    def change(transition):
+        assert graph.call("change_state", ChangeState, transition=Transition(id=transition)).success
+
+    assert graph.call("get_state", GetState).current_state.label == "unconfigured"
+    graph.until(lambda: "not active" in node.output, lambda: graph.publish(plain(still, graph.next_stamp())))
+    assert not clouds
+    change(Transition.TRANSITION_CONFIGURE)
+    change(Transition.TRANSITION_ACTIVATE)
+    for _ in range(9):
+        graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
+    assert graph.call("save_profile", Trigger).success
+    assert graph.call("reset", Trigger).success
+    assert states(graph.answer_with(lambda stamp_ns: plain(still, stamp_ns))) == (TrackState.WARMING_UP,) * 2
+    learned = np.load(profile)["count"]
+    assert learned > 0
+    assert [graph.call(name, Trigger).success for name in ("reset_profile", "load_profile")] == [True, True]
+    change(Transition.TRANSITION_DEACTIVATE)
+    graph.until(
+        lambda: states(clouds[-1]) == (TrackState.STALE,) * 2, lambda: graph.publish(plain(still, graph.next_stamp()))
+    )
+    profile.unlink()
+    node.interrupt()
+    assert np.load(profile)["count"] == learned
+
+
+def test_a_missing_dependency_names_the_interpreter_and_the_fix():
+    program = "from ego_forecast_ros.cli.start import player; raise SystemExit(player())"
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", program], cwd=REPOSITORY, capture_output=True, text=True, env=environment
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"ego_forecast runs in {sys.executable}, which has no module 'numpy'; run `")
+
+
+def test_the_doctor_finds_faults_and_prints_their_fixes(tmp_path, monkeypatch, capsys):
+    assert main(["doctor"]) == 0
+    assert "ok    weights" in capsys.readouterr().out
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(tmp_path / "absent.xml"))
+    assert main(["doctor", "--models", str(tmp_path)]) == 1
+    said = capsys.readouterr().out
+    assert all(part in said for part in ("FAIL  weights", "FAIL  transport", "fix: export FASTRTPS"))
+    assert [finding.level for finding in camera_findings("D435", "3.2", 385, 0.05)] == ["ok", "ok"]
+    usb, nearest = camera_findings("D455", "2.1", 385, 0.095)
+    assert ("USB 3" in usb.fix, "0.29 m" in nearest.fact, nearest.level) == (True, True, "warn")

@@ -1,0 +1,141 @@
+import os
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+
+from ego_forecast_ros import TrackState, trajectories_from_cloud
+from ego_forecast_ros.messages.frames import decode_frame
+from ego_forecast_ros.messages.images import stamp_of
+from ego_forecast_ros.nodes.source import SETTLE_S
+from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, PROFILE, PROFILE_VARIABLES, use_transport_profile
+from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
+
+from helpers import call, write_video
+from ros_support import TRAJECTORIES
+
+BASELINE_M, DEPTH_UNIT_M, WALL_M, BOX_M = 0.05, 0.0001, 2.0, 0.5
+
+
+def test_player_and_forecaster_talk_across_processes(graph, bag, frames):
+    clouds = graph.listen(TRAJECTORIES, PointCloud2)
+    forecaster = graph.start("forecaster")
+    graph.until(lambda: graph.node.count_publishers(TRAJECTORIES))
+    player = graph.start("player", recording=bag, rate=0.5)
+    graph.until(lambda: player.poll() is not None and frames[44].stamp_ns in map(stamp_of, clouds))
+    assert player.returncode == 0
+    made = [stamp_of(cloud) for cloud in clouds if trajectories_from_cloud(cloud).states == (TrackState.FORECAST,) * 2]
+    assert made
+    assert set(made) <= {frame.stamp_ns for frame in frames}
+    forecaster.interrupt()
+
+
+def test_a_looped_video_keeps_its_pace_and_its_stamps_advance(graph, frames, tmp_path):
+    images = graph.listen(COLOR_TOPIC, Image)
+    player = graph.start("player", recording=write_video(tmp_path / "clip.mp4", frames[:4]), loop="true")
+    graph.until(lambda: images)
+    started_s = time.monotonic()
+    graph.until(lambda: len(images) >= 12)
+    assert time.monotonic() - started_s > 0.5  # never faster than the recording; it may be slower
+    assert (np.diff([stamp_of(image) for image in images]) > 0).all()
+    assert not graph.node.count_publishers(DEPTH_TOPIC)
+    player.interrupt()
+
+
+def record_with_the_sdk(rs, path, rgb, count):
+    """A software camera whose depth sensor, in 0.1 mm units, sits to one side of its colour sensor."""
+    device, lens = rs.software_device(), rs.intrinsics()
+    lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy = 640, 480, 500, 500, 320, 240
+    depth = np.full((480, 640), round(WALL_M / DEPTH_UNIT_M), np.uint16)
+    depth[200:280, 280:360] = round(BOX_M / DEPTH_UNIT_M)
+    streams = []
+    for uid, (kind, layout, pixels) in enumerate(
+        [(rs.stream.depth, rs.format.z16, depth), (rs.stream.color, rs.format.rgb8, rgb)]
+    ):
+        sensor, stream = device.add_sensor(kind.name), rs.video_stream()
+        stream.type, stream.fmt, stream.uid, stream.fps, stream.intrinsics = kind, layout, uid, 30, lens
+        stream.width, stream.height, stream.bpp = 640, 480, pixels[0, 0].nbytes
+        streams.append((sensor, sensor.add_video_stream(stream, True), pixels))
+    streams[0][0].add_read_only_option(rs.option.depth_units, DEPTH_UNIT_M)
+    offset = rs.extrinsics()
+    offset.rotation, offset.translation = np.eye(3).ravel().tolist(), [BASELINE_M, 0, 0]
+    streams[0][1].register_extrinsics_to(streams[1][1], offset)
+    recorder = rs.recorder(str(path), device)
+    for sensor, profile, _ in streams:
+        sensor.open(profile)
+        sensor.start(lambda _: None)
+    for number in range(count):
+        for sensor, profile, pixels in streams:
+            frame = rs.software_video_frame()
+            frame.pixels, frame.bpp, frame.stride, frame.depth_units = (
+                pixels,
+                pixels[0, 0].nbytes,
+                pixels[0].nbytes,
+                DEPTH_UNIT_M,
+            )
+            frame.timestamp, frame.domain, frame.frame_number = (
+                1000 + 40 * number,
+                rs.timestamp_domain.system_time,
+                number,
+            )
+            frame.profile = profile.as_video_stream_profile()
+            sensor.on_video_frame(frame)
+        time.sleep(0.04)
+    for sensor, _, _ in streams:
+        sensor.stop()
+        sensor.close()
+    del recorder
+
+
+def test_the_camera_node_aligns_an_sdk_playback(graph, realsense, frames, tmp_path):
+    record_with_the_sdk(realsense, tmp_path / "take.db3", frames[0].rgb, count=25)
+    heard = [
+        graph.listen(*pair) for pair in ((COLOR_TOPIC, Image), (DEPTH_TOPIC, Image), (CAMERA_INFO_TOPIC, CameraInfo))
+    ]
+    camera = graph.start("camera", playback=tmp_path / "take.db3")
+    graph.until(lambda: camera.poll() is not None and all(len(messages) > 16 for messages in heard))  # the SDK pools 16
+    assert camera.returncode == 0, camera.output
+    assert len({stamp_of(messages[16]) for messages in heard}) == 1
+    frame = decode_frame(*(messages[16] for messages in heard))
+    assert_array_equal(frame.rgb, frames[0].rgb)
+    assert (frame.intrinsics.fx, frame.intrinsics.cx) == (500, 320)
+    assert frame.depth_m[100, 320] == pytest.approx(WALL_M)
+    box = np.flatnonzero(abs(frame.depth_m[240] - BOX_M) < 1e-3)
+    assert_allclose(box[[0, -1]], np.array([280, 359]) + 500 * BASELINE_M / BOX_M, atol=1.5)
+
+
+def test_the_camera_node_waits_for_an_absent_camera(graph, realsense):
+    camera = graph.start("camera", serial="none-such")
+    graph.until(lambda: "retrying" in camera.output)
+    assert not graph.node.count_publishers(DEPTH_TOPIC)
+    camera.interrupt()
+
+
+@pytest.mark.parametrize("profile", [PROFILE, NETWORK_PROFILE], ids=lambda path: path.stem)
+def test_fast_dds_accepts_a_profile_that_announces_a_node_before_a_source_stops_waiting(profile):
+    seconds, nanoseconds = (int(part.text) for part in ElementTree.parse(profile).find(".//{*}leaseAnnouncement"))
+    assert 0 < seconds + nanoseconds / 1e9 <= SETTLE_S
+    program = "import rclpy; rclpy.init(); rclpy.create_node('loads').destroy_node(); rclpy.shutdown()"
+    environment = os.environ | dict.fromkeys(PROFILE_VARIABLES, str(profile))
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+    assert "XMLPARSER" not in done.stdout + done.stderr  # it only logs a bad profile, and goes on without it
+
+
+def test_the_transport_profile_yields_to_the_users(monkeypatch):
+    monkeypatch.setattr(os, "environ", {PROFILE_VARIABLES[0]: "mine.xml"})
+    use_transport_profile()
+    assert os.environ == {PROFILE_VARIABLES[0]: "mine.xml"}
+    os.environ.clear()
+    use_transport_profile()
+    assert os.environ[PROFILE_VARIABLES[0]] == str(PROFILE)
+
+
+def test_the_demo_leaves_an_overlay_video(tmp_path):
+    assert "out/demo-1/overlay.mp4" in call(sys.executable, "-m", "ego_forecast_ros.nodes.demo", cwd=tmp_path)
+    assert cv2.VideoCapture(str(tmp_path / "out/demo-1/overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) > 150
