@@ -10,7 +10,7 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_NS, Throttle
 from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 from ego_forecast_ros.trajectories.memory import Memory
 from ego_forecast_ros.trajectories.outcomes import Outcome, Outcomes
-from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE, squared_mahalanobis
 
 SCORING_PERIOD_NS = 3 * STEP_NS - STEP_NS // 4
 # The forecast is the network's plus a weighted sum of changes: the memory's, then one towards each damped velocity.
@@ -133,8 +133,7 @@ class Adapter:
             step = np.where(noise_m2 > self._noise_m2, *NOISE_STEPS)
             self._noise_m2 = np.where(self._noise_m2 > 0, self._noise_m2 * step, noise_m2)
         allowed = held.factors @ held.factors.swapaxes(1, 2) + np.diag(NOISE_GAIN * self._noise_m2 / scale_m**2)
-        miss = (plausible - held.offsets)[..., None]
-        missed = (miss * np.linalg.solve(allowed, miss)).sum((1, 2)) > CHI2_95[3]
+        missed = squared_mahalanobis(plausible - held.offsets, allowed) > CHI2_95[3]
         rate = max(FIRST_RATE / (1 + self.count / SETTLING_OUTCOMES), LAST_RATE)
         self.log_sizes = (self.log_sizes + rate * (missed - MISS_SHARE)).clip(MIN_LOG_SIZE, MAX_LOG_SIZE)
         self.count += 1

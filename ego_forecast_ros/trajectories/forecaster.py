@@ -11,12 +11,13 @@ from ego_forecast_ros.frame import check_rgb, check_stamp
 from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.networks.weights import Models
 from ego_forecast_ros.runtimes.select import Network, load_networks
+from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.settings import DEFAULT_DEVICE
 from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.trajectories.adaptation import Adapter, Skill
 from ego_forecast_ros.trajectories.history import IMAGE_SPEED_PER_S, WORLD_SPEED_M_S, History
 from ego_forecast_ros.trajectories.paper import PaperPredictor
-from ego_forecast_ros.trajectories.profile import load_profile, save_profile
+from ego_forecast_ros.trajectories.profile import Profile, load_profile
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
 
@@ -45,11 +46,28 @@ class TrajectoryForecaster:
         return self._usst.adapter.skill if self._usst.adapter else None
 
     def save_profile(self, path: str | PathLike[str]) -> None:
-        save_profile(self._adapter(), Path(path).expanduser())
+        self.copy_profile().write(path)
 
     def load_profile(self, path: str | PathLike[str]) -> None:
+        self.use_profile(self.read_profile(path))
+
+    def copy_profile(self) -> Profile:
+        """Take a quick copy of what has been learned, between steps. Any thread may then `write` it."""
+        return Profile.of(self._adapter())
+
+    def read_profile(self, path: str | PathLike[str]) -> Adapter:
+        """Prepare a profile for `use_profile`. This is slow, and may run in another thread while steps go on."""
         self._adapter()
-        self._start(load_profile(Path(path).expanduser(), self._network))
+        network = self._network
+        if not isinstance(network, OnnxNetwork):
+            # Threads may share an ONNX Runtime session, but not a CUDA graph's buffers.
+            network = OnnxNetwork(network.weights)
+        return load_profile(Path(path).expanduser(), network)
+
+    def use_profile(self, adapter: Adapter) -> None:
+        """Switch at once to a profile from `read_profile`, between steps. The tracks so far are forgotten."""
+        self._adapter()
+        self._start(adapter)
 
     def reset_profile(self) -> None:
         """Forget the wearer, and the tracks so far."""

@@ -1,5 +1,7 @@
 """A wearer's profile: what adaptation has learned, as an .npz that holds for any `realtime` weights."""
 
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -15,22 +17,28 @@ from ego_forecast_ros.trajectories.realtime import run_usst
 KIND, FORMAT_VERSION = "ego_forecast profile", 1
 
 
-def save_profile(adapter: Adapter, path: Path) -> None:
-    """Only an earlier profile is ever replaced, and only by a whole new one."""
-    if path.exists():
-        _read(path)
-    features, futures = adapter.memory.moments()
-    with replacing(path) as file:
-        np.savez(
-            file,
-            kind=KIND,
-            format_version=FORMAT_VERSION,
-            features=features,
-            futures=futures,
-            count=adapter.count,
-            log_sizes=adapter.log_sizes,
-            evidence=adapter.evidence,
-        )
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A copy of what an adapter has learned, which shares no memory with it. The fields are the file's keys."""
+
+    features: np.ndarray
+    futures: np.ndarray
+    count: int
+    log_sizes: np.ndarray
+    evidence: np.ndarray
+
+    @classmethod
+    def of(cls, adapter: Adapter) -> "Profile":
+        features, futures = adapter.memory.moments()
+        return cls(features, futures, adapter.count, adapter.log_sizes.copy(), adapter.evidence.copy())
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Only an earlier profile is ever replaced, and only by a whole new one."""
+        path = Path(path).expanduser()
+        if path.exists():
+            _read(path)
+        with replacing(path) as file:
+            np.savez(file, kind=KIND, format_version=FORMAT_VERSION, **vars(self))
 
 
 def load_profile(path: Path, usst: Network) -> Adapter:

@@ -1,5 +1,6 @@
 """A forecast of both palms, and the reasons for having none."""
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -10,6 +11,8 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, OFFSETS_S
 HAND_NAMES = ("left", "right")
 # Squared Mahalanobis distance that holds 95% of a Gaussian, by dimension.
 CHI2_95 = {2: 5.991, 3: 7.815}
+# The 95% region in 3D reaches this many standard deviations along each of its axes.
+REGION_SIGMAS = math.sqrt(CHI2_95[3])
 MISS_SHARE = 0.05
 
 
@@ -47,10 +50,21 @@ class Trajectories:
     offsets_s: np.ndarray = field(default_factory=OFFSETS_S.copy)
 
 
+def squared_mahalanobis(errors: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Of errors (..., D) under covariances (..., D, D), whose leading axes broadcast.
+
+    An error lies in the 95% region if this is at most `CHI2_95[D]`.
+    """
+    columns = errors[..., None]
+    # NumPy 1 takes a right-hand side with one axis fewer than the matrices for a stack of vectors.
+    columns = columns[(None,) * (covariances.ndim - columns.ndim)]
+    return (columns * np.linalg.solve(covariances, columns)).sum((-2, -1))
+
+
 def mean_radii_m(covariances_m2: np.ndarray) -> np.ndarray:
     """The radii of spheres as large as the 95% regions (..., 3, 3)."""
     with np.errstate(invalid="ignore"):
-        return np.sqrt(CHI2_95[3]) * np.linalg.det(covariances_m2) ** (1 / 6)
+        return REGION_SIGMAS * np.linalg.det(covariances_m2) ** (1 / 6)
 
 
 def error_draws(count: int) -> np.ndarray:
@@ -61,4 +75,4 @@ def error_draws(count: int) -> np.ndarray:
     shares = (np.arange(count) + 0.5) / count
     height, turn_rad = 2 * (np.arange(count) * 0.7548777 % 1) - 1, 2 * np.pi * np.arange(count) * 0.5698403
     directions = np.column_stack([np.sqrt(1 - height**2)[:, None] * np.c_[np.cos(turn_rad), np.sin(turn_rad)], height])
-    return directions * (np.sqrt(CHI2_95[3]) * np.log1p(-shares) / np.log(MISS_SHARE))[:, None]
+    return directions * (REGION_SIGMAS * np.log1p(-shares) / np.log(MISS_SHARE))[:, None]

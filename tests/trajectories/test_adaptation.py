@@ -1,5 +1,6 @@
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -64,6 +65,22 @@ def test_a_profile_brings_the_habit_back_and_a_reset_forgets_it(practised):
     assert stream(forecaster, *habit(120, 1))[0][50:].mean() < 1.3 * practised[0][-900:].mean()
     forecaster.reset_profile()
     assert_array_equal(stream(forecaster, *habit(120))[0], stream(TrajectoryForecaster("cpu"), *habit(120))[0])
+
+
+def test_a_profile_is_read_and_written_in_another_thread_while_steps_go_on(practised, tmp_path):
+    forecaster, alone = TrajectoryForecaster("cpu"), TrajectoryForecaster("cpu")
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(forecaster.read_profile, practised[3])
+        assert_array_equal(stream(forecaster, *habit(120))[0], stream(alone, *habit(120))[0])
+        forecaster.use_profile(reading.result())
+        copy = forecaster.copy_profile()
+        alone.load_profile(practised[3])
+        assert_array_equal(stream(forecaster, *habit(120))[0], stream(alone, *habit(120))[0])
+        pool.submit(copy.write, tmp_path / "copy.npz").result()
+    with np.load(tmp_path / "copy.npz") as written, np.load(practised[3]) as original:
+        assert list(written) == list(original)
+        for name in original:
+            assert_array_equal(written[name], original[name])
 
 
 @pytest.mark.parametrize("damage", ["text", "cut", "another npz", "newer", "not finite"])
