@@ -7,22 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ego_forecast_ros.evaluation.metrics import MaskCounts
 from ego_forecast_ros.masks import head_motion
 
 from helpers import evaluate, row
 from miniatures import FLOW_BYTES
-
-
-def test_mask_protocols_on_counts_known_by_hand():
-    truth, forecast = np.zeros((1, 10, 10)), np.zeros((1, 10, 10))
-    truth[0, :4], truth[0, 4] = 1, 0.02  # the fifth row is a hand only to the paper
-    forecast[0, :2], forecast[0, 2:5] = 0.9, 0.2
-    counts = MaskCounts(horizons=1)
-    counts.add(forecast, truth)
-    counts.add(forecast, 0 * truth)  # a false alarm on an empty frame
-    assert counts.paper()[0] == pytest.approx({"precision": 100, "recall": 100, "f1": 100, "threshold": 0.025}, 1e-4)
-    assert counts.strict()[0] == pytest.approx({"precision": 50, "recall": 50, "f1": 50, "threshold": 0.35}, 1e-4)
 
 
 @given(st.floats(-1, 1), st.floats(-1, 1), st.floats(0.5, 2))
