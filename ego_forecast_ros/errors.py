@@ -1,4 +1,4 @@
-"""The one exception for failures that a user can fix."""
+"""The exceptions for failures that a user can fix."""
 
 
 class EgoForecastError(ValueError):
@@ -6,4 +6,4 @@ class EgoForecastError(ValueError):
 
 
 class NoForecastError(EgoForecastError):
-    """There is no forecast for that hand at that time. It never means that the space is clear."""
+    """There is no forecast for that hand at that time. This does not mean that the space is clear."""

@@ -1,4 +1,4 @@
-"""What every source produces and the pipeline consumes."""
+"""The frame, which every source produces and the pipeline consumes, and its input checks."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,7 +12,7 @@ from ego_forecast_ros.settings import MAX_SIDE_PX, MIN_SIDE_PX
 
 
 def check_size(width: int, height: int) -> None:
-    if not MIN_SIDE_PX <= min(width, height) <= max(width, height) <= MAX_SIDE_PX:
+    if min(width, height) < MIN_SIDE_PX or max(width, height) > MAX_SIDE_PX:
         raise EgoForecastError(
             f"the image is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels"
         )
@@ -26,12 +26,13 @@ def check_stamp(stamp_ns: int) -> None:
 def check_rgb(rgb: object) -> None:
     if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
         raise EgoForecastError(f"rgb must be an (H, W, 3) uint8 array, got {_describe(rgb)}")
-    check_size(rgb.shape[1], len(rgb))
+    height, width = rgb.shape[:2]
+    check_size(width, height)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One moment from the camera.
+    """The images that the camera took at one instant.
 
     `rgb` is (H, W, 3) uint8. `depth_m` is (H, W) float, registered to it; 0, NaN and infinities mean unknown.
     `head` is the optical frame's pose from another tracker, for `Forecaster(odometry="external")`.
@@ -46,17 +47,22 @@ class Frame:
     def __post_init__(self) -> None:
         check_stamp(self.stamp_ns)
         check_rgb(self.rgb)
-        rgb, depth_m = self.rgb, self.depth_m
-        if depth_m is None:
-            return
+        if self.depth_m is not None:
+            self._check_depth(self.depth_m)
+            object.__setattr__(self, "depth_m", self.depth_m.astype(np.float32, copy=False))
+
+    def _check_depth(self, depth_m: np.ndarray) -> None:
         if not isinstance(depth_m, np.ndarray) or depth_m.dtype.kind != "f" or depth_m.ndim != 2:
             raise EgoForecastError(f"depth_m must be an (H, W) float array in metres, got {_describe(depth_m)}")
-        if depth_m.shape != rgb.shape[:2]:
-            sizes = "depth is {}x{} and colour is {}x{}".format(*depth_m.shape[::-1], *self.size)
-            raise EgoForecastError(f"{sizes}; depth must be registered (aligned) to colour")
+        if depth_m.shape != self.rgb.shape[:2]:
+            depth_height, depth_width = depth_m.shape
+            width, height = self.size
+            raise EgoForecastError(
+                f"depth is {depth_width}x{depth_height} and colour is {width}x{height}; "
+                "depth must be registered (aligned) to colour"
+            )
         if self.intrinsics is None:
             raise EgoForecastError("a frame with depth_m needs intrinsics")
-        object.__setattr__(self, "depth_m", depth_m.astype(np.float32, copy=False))
 
     @property
     def size(self) -> tuple[int, int]:

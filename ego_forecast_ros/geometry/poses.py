@@ -8,7 +8,16 @@ import numpy as np
 
 # REP 103: body axes are forward, left, up; optical axes are right, down, forward.
 BODY_T_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
-_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
+# The skew-symmetric matrices of the x, y and z axes, each flattened into a row.
+SKEW_BASIS = np.array(
+    [
+        [[0.0, 0, 0], [0, 0, -1], [0, 1, 0]],
+        [[0, 0, 1], [0, 0, 0], [-1, 0, 0]],
+        [[0, -1, 0], [1, 0, 0], [0, 0, 0]],
+    ]
+).reshape(3, 9)
+MIN_NORM = 1e-12  # avoids dividing by zero
+QUATERNION_NORM_TOLERANCE = 0.02  # allows for components that were rounded to a few digits
 
 
 class Estimate(NamedTuple):
@@ -20,12 +29,14 @@ class Estimate(NamedTuple):
 
 def pose_from(rotation: np.ndarray, translation_m: np.ndarray) -> np.ndarray:
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = rotation, translation_m
+    pose[:3, :3] = rotation
+    pose[:3, 3] = translation_m
     return pose
 
 
 def invert(a_T_b: np.ndarray) -> np.ndarray:
-    return pose_from(a_T_b[:3, :3].T, -a_T_b[:3, 3] @ a_T_b[:3, :3])
+    rotation = a_T_b[:3, :3]
+    return pose_from(rotation.T, -a_T_b[:3, 3] @ rotation)
 
 
 def transform_each(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
@@ -39,15 +50,18 @@ def untransform_each(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
 
 
 def transform(a_T_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """Apply one pose to points (..., 3)."""
     return points_m @ a_T_b[:3, :3].T + a_T_b[:3, 3]
 
 
 def adjoint(a_T_b: np.ndarray) -> np.ndarray:
-    """The (6, 6) matrix that takes a small shift and turn from frame b into frame a."""
-    lift = np.zeros((6, 6))
-    lift[:3, :3] = lift[3:, 3:] = a_T_b[:3, :3]
-    lift[:3, 3:] = cross_matrices(a_T_b[:3, 3]) @ a_T_b[:3, :3]
-    return lift
+    """The (6, 6) matrix that takes a twist, translation then rotation, from frame b into frame a."""
+    rotation = a_T_b[:3, :3]
+    matrix = np.zeros((6, 6))
+    matrix[:3, :3] = rotation
+    matrix[:3, 3:] = cross_matrices(a_T_b[:3, 3]) @ rotation
+    matrix[3:, 3:] = rotation
+    return matrix
 
 
 def rotation_from_vector(vector_rad: np.ndarray) -> np.ndarray:
@@ -55,8 +69,9 @@ def rotation_from_vector(vector_rad: np.ndarray) -> np.ndarray:
 
 
 def rotation_from_quaternion(xyzw: np.ndarray) -> np.ndarray:
-    sine = np.linalg.norm(xyzw[:3])
-    return rotation_from_vector(xyzw[:3] * 2 * np.arctan2(sine, xyzw[3]) / max(float(sine), 1e-12))
+    half_sine = np.linalg.norm(xyzw[:3])
+    half_angle_rad = np.arctan2(half_sine, xyzw[3])
+    return rotation_from_vector(xyzw[:3] * 2 * half_angle_rad / max(float(half_sine), MIN_NORM))
 
 
 def quaternion_from_rotation(rotation: np.ndarray) -> np.ndarray:
@@ -66,60 +81,74 @@ def quaternion_from_rotation(rotation: np.ndarray) -> np.ndarray:
     outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
     outer[3, :3] = outer[:3, 3] = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
     outer[3, 3] = 1 + trace
+    # Every row is a multiple of the quaternion, and the largest is the most accurate.
     row = outer[outer.diagonal().argmax()]
     return row / np.copysign(np.linalg.norm(row), row[3])
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), MIN_NORM)
 
 
 def look_at(eye_m: np.ndarray, target_m: np.ndarray, up: np.ndarray) -> np.ndarray:
     """Return world_T_camera for a level camera with optical axes: right, down, forward."""
     forward = unit(target_m - eye_m)
     right = unit(np.cross(forward, up))
-    return pose_from(np.column_stack([right, np.cross(forward, right), forward]), eye_m)
+    down = np.cross(forward, right)
+    return pose_from(np.column_stack([right, down, forward]), eye_m)
 
 
 def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
-    xyzw = quaternion_from_rotation(rotation)  # OpenCV's Rodrigues rounds turns under 1e-5 to nothing
-    return unit(xyzw[:3]) * 2 * np.arctan2(np.linalg.norm(xyzw[:3]), xyzw[3])
+    """Return the axis times the angle in radians."""
+    xyzw = quaternion_from_rotation(rotation)  # OpenCV's Rodrigues would round angles under 1e-5 to zero
+    half_angle_rad = np.arctan2(np.linalg.norm(xyzw[:3]), xyzw[3])
+    return unit(xyzw[:3]) * 2 * half_angle_rad
 
 
 def pose_from_numbers(xyz_xyzw: np.ndarray) -> np.ndarray | None:
-    """None unless the numbers are finite and end in a unit quaternion."""
-    if not (np.isfinite(xyz_xyzw).all() and abs(math.hypot(*xyz_xyzw[3:]) - 1) < 0.02):
+    """From a position and a quaternion. None unless the numbers are finite and the quaternion has unit length."""
+    if not np.isfinite(xyz_xyzw).all():
         return None
-    return pose_from(rotation_from_quaternion(xyz_xyzw[3:]), xyz_xyzw[:3])
+    quaternion = xyz_xyzw[3:]
+    if abs(math.hypot(*quaternion) - 1) >= QUATERNION_NORM_TOLERANCE:
+        return None
+    return pose_from(rotation_from_quaternion(quaternion), xyz_xyzw[:3])
 
 
-def pose_from_parts(at: Any, turn: Any) -> np.ndarray | None:
-    """The same, from a message's position and quaternion."""
-    return pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
+def pose_from_parts(position: Any, quaternion: Any) -> np.ndarray | None:
+    """`pose_from_numbers` for the fields of a ROS pose or transform."""
+    xyz = position.x, position.y, position.z
+    xyzw = quaternion.x, quaternion.y, quaternion.z, quaternion.w
+    return pose_from_numbers(np.array([*xyz, *xyzw]))
 
 
-def interpolate(first: np.ndarray, last: np.ndarray, share: float) -> np.ndarray:
-    turn = rotation_from_vector(share * vector_from_rotation(first[:3, :3].T @ last[:3, :3]))
-    return pose_from(first[:3, :3] @ turn, first[:3, 3] + share * (last[:3, 3] - first[:3, 3]))
+def interpolate(first: np.ndarray, last: np.ndarray, fraction: float) -> np.ndarray:
+    """The pose a fraction of the way from `first` to `last`: linear in position, and spherical in orientation."""
+    relative_rad = vector_from_rotation(first[:3, :3].T @ last[:3, :3])
+    rotation = first[:3, :3] @ rotation_from_vector(fraction * relative_rad)
+    translation_m = first[:3, 3] + fraction * (last[:3, 3] - first[:3, 3])
+    return pose_from(rotation, translation_m)
 
 
 def fit_rigid(points_b_m: np.ndarray, points_a_m: np.ndarray) -> np.ndarray:
-    """Return the a_T_b that best takes one set of points (N, 3) onto the other."""
-    centre_b_m, centre_a_m = points_b_m.mean(0), points_a_m.mean(0)
-    left, _, right = np.linalg.svd((points_a_m - centre_a_m).T @ (points_b_m - centre_b_m))
-    rotation = left * (1, 1, np.linalg.det(left @ right)) @ right
+    """Return the a_T_b that best takes one set of points (N, 3) onto the other, by Kabsch's algorithm."""
+    centre_a_m = points_a_m.mean(0)
+    centre_b_m = points_b_m.mean(0)
+    u, _, vt = np.linalg.svd((points_a_m - centre_a_m).T @ (points_b_m - centre_b_m))
+    handedness = np.linalg.det(u @ vt)  # -1 if the best fit is a reflection
+    rotation = (u * (1, 1, handedness)) @ vt
     return pose_from(rotation, centre_a_m - rotation @ centre_b_m)
 
 
 def move_covariance(covariance: np.ndarray, offset_m: np.ndarray) -> np.ndarray:
-    """From the covariance (6, 6) of a shift and a turn about one point, to the same about a point offset from it."""
-    lift = adjoint(pose_from(np.eye(3), -offset_m))
-    return lift @ covariance @ lift.T
+    """Move a pose's covariance (6, 6) to a centre of rotation that is `offset_m` from its present one."""
+    jacobian = adjoint(pose_from(np.eye(3), -offset_m))
+    return jacobian @ covariance @ jacobian.T
 
 
 def cross_matrices(vectors: np.ndarray) -> np.ndarray:
-    """Matrices (..., 3, 3) that take the cross product of each vector with whatever they multiply."""
-    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
+    """The skew-symmetric matrices (..., 3, 3) of vectors, such that `cross_matrices(a) @ b` is `cross(a, b)`."""
+    return (vectors @ SKEW_BASIS).reshape(*vectors.shape, 3)
 
 
 def point_covariances(camera: Estimate, points_m: np.ndarray) -> np.ndarray:

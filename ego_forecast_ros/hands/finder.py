@@ -7,16 +7,19 @@ import numpy as np
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import normalise_px
-from ego_forecast_ros.hands.identity import NEIGHBOURS, Identities
+from ego_forecast_ros.hands.identity import Identities
 from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.support.stopwatch import stage
 
+GRID_WIDTH, GRID_HEIGHT = GRID_SIZE
 PALM_RADIUS_CELLS = 4
-MIN_PALM_CELLS = 10  # less is a finger showing past whatever hides the hand
-EDGE_LOGIT = 6.0  # logits are interpolated, not probabilities, which keeps outlines finer than the grid
-LABELS = np.array([1, 2], np.uint8)[:, None, None]
+MIN_HAND_CELLS = 10  # a smaller region is a finger showing past an occluder, and has no palm
+# Masks are upsampled from logits clipped to this, which gives finer outlines than upsampling probabilities.
+MAX_LOGIT = 6.0
+HAND_LABELS = np.array([1, 2], np.uint8)[:, None, None]
+DILATION_KERNEL = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,65 +27,99 @@ class Hands:
     """What one frame shows, on the segmenter's grid."""
 
     probabilities: np.ndarray  # (2, 48, 64), left then right
-    palms: np.ndarray  # (2, 2), in shares of the image's width and height from its centre; NaN if unseen
+    palms: np.ndarray  # (2, 2), in normalised image coordinates; NaN if unseen
     grey: np.ndarray  # (48, 64) uint8
-    logits: np.ndarray  # (48, 64), of either hand
+    logits: np.ndarray  # (48, 64), of either of the wearer's hands
     all_hands: np.ndarray  # (48, 64) bool: on or beside any hand, whether or not it is the wearer's
 
     def mask(self, size: tuple[int, int]) -> np.ndarray:
         """Return labels at (width, height): 0 background, 1 left, 2 right."""
+        labels = _upsample_sign(self.logits, MAX_LOGIT, size)
         left, right = self.probabilities
-        covered = cv2.resize(cv2.convertScaleAbs(self.logits, alpha=127 / EDGE_LOGIT, beta=127.5), size)
-        cv2.threshold(covered, 127, 1, cv2.THRESH_BINARY, covered)
-        gap = [*right.any(0).tolist(), True].index(True) - 1  # the last column before the right hand
-        if gap >= 0 and not left[:, gap:].any():  # as usual, it parts the hands
-            rightwards = covered[:, round((gap + 0.5) * size[0] / GRID_SIZE[0]) :]
-            np.add(rightwards, rightwards, rightwards)
-            return covered
-        lean = cv2.resize(cv2.convertScaleAbs(right - left, alpha=127, beta=127.5), size)
-        cv2.threshold(lean, 127, 1, cv2.THRESH_BINARY, lean)
-        return cv2.add(covered, cv2.bitwise_and(lean, covered, lean), covered)
+        column = _separating_column(left, right)
+        if column is not None:
+            # The usual case needs no second upsampling: every 1 to the right of this column becomes a 2.
+            first_px = round((column + 0.5) * size[0] / GRID_WIDTH)
+            right_part = labels[:, first_px:]
+            right_part += right_part
+            return labels
+        is_right = _upsample_sign(right - left, 1, size)
+        cv2.bitwise_and(is_right, labels, dst=is_right)
+        return cv2.add(labels, is_right, dst=labels)
 
 
 class HandFinder:
     def __init__(self, segmenter: Network) -> None:
-        self._segmenter, self._identities = segmenter, Identities()
+        self._segmenter = segmenter
+        self._identities = Identities()
 
     @stage("hands")
     def step(self, frame: Frame, picture: Picture | None = None) -> Hands:
-        small = (picture or Picture(frame.rgb)).shrunk(INPUT_SIZE)
-        rgb, depth_m = small.shrunk(GRID_SIZE).array(), frame.depth_m
-        batch, grey = small.pixels()[None], cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        logits = self._segmenter(batch)[0][0]
-        (hand, side, palm), stranger = logits[:3], logits[3:].sum(0)
-        if depth_m is not None:
-            depth_m = cv2.resize(depth_m, GRID_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
-        cores = self._identities.step(frame.stamp_ns, hand, side, stranger, rgb, depth_m)
-        # Soft edges go to the nearest hand.
-        labels = np.where(hand > 0, cores, cv2.dilate(cores, NEIGHBOURS))
-        regions = labels == LABELS
-        palms = np.array([_palm(palm, *pair) for pair in (regions, regions[::-1])])
-        palms[np.bincount(cores.ravel(), minlength=3)[1:] < MIN_PALM_CELLS] = np.nan
+        network_input = (picture or Picture(frame.rgb)).shrunk(INPUT_SIZE)
+        rgb = network_input.shrunk(GRID_SIZE).array()
+        depth_m = None
+        if frame.depth_m is not None:
+            depth_m = cv2.resize(frame.depth_m, GRID_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
+
+        logits = self._segmenter(network_input.pixels()[None])[0][0]
+        hand_logits, side_logits, palm_logits = logits[:3]
+        bystander_logits = logits[3:].sum(0)  # zero for weights without that channel
+        core_labels = self._identities.step(frame.stamp_ns, hand_logits, side_logits, bystander_logits, rgb, depth_m)
+
+        # The cells around a hand take its label, so that its soft edge is kept.
+        is_hand = hand_logits > 0
+        labels = np.where(is_hand, core_labels, cv2.dilate(core_labels, DILATION_KERNEL))
+        is_wearer = labels > 0
+        regions = labels == HAND_LABELS
+
+        left, right = regions
+        palms = np.array([_palm_centre(palm_logits, left, right), _palm_centre(palm_logits, right, left)])
+        cells_per_hand = np.bincount(core_labels.ravel(), minlength=3)[1:]
+        palms[cells_per_hand < MIN_HAND_CELLS] = np.nan
         return Hands(
-            probabilities=regions * (0.5 + 0.5 * np.tanh(hand / 2)),
+            probabilities=regions * _sigmoid(hand_logits),
             palms=palms,
-            grey=grey,
-            logits=np.where(labels > 0, hand.clip(-EDGE_LOGIT, EDGE_LOGIT), np.float32(-EDGE_LOGIT)),
-            all_hands=(labels > 0) | ((hand > 0) & (stranger > 0)),
+            grey=cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY),
+            logits=np.where(is_wearer, hand_logits.clip(-MAX_LOGIT, MAX_LOGIT), np.float32(-MAX_LOGIT)),
+            all_hands=is_wearer | (is_hand & (bystander_logits > 0)),
         )
 
 
-def _palm(logits: np.ndarray, region: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The mean position, weighted by a softmax, around the region's best cell."""
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(logits / 2)  # unlike the form with `exp`, this cannot overflow
+
+
+def _upsample_sign(values: np.ndarray, limit: float, size: tuple[int, int]) -> np.ndarray:
+    """Interpolate values within +-`limit` to (width, height), and return 1 where they are positive and 0 elsewhere."""
+    # OpenCV resizes bytes fastest, so the values are first mapped onto 0 to 255, with zero in the middle.
+    image = cv2.resize(cv2.convertScaleAbs(values, alpha=127 / limit, beta=127.5), size)
+    cv2.threshold(image, 127, 1, cv2.THRESH_BINARY, dst=image)
+    return image
+
+
+def _separating_column(left: np.ndarray, right: np.ndarray) -> int | None:
+    """An empty grid column with all of the left hand before it and all of the right hand after it, if there is one."""
+    right_columns = np.nonzero(right.any(0))[0]
+    right_start = int(right_columns[0]) if len(right_columns) else GRID_WIDTH
+    column = right_start - 1
+    if column < 0 or left[:, column:].any():
+        return None
+    return column
+
+
+def _palm_centre(logits: np.ndarray, region: np.ndarray, other_region: np.ndarray) -> np.ndarray:
+    """The soft-argmax around the peak in a hand's region, in normalised image coordinates; NaN if there is none."""
     logits = np.where(region, logits, -np.inf)
-    row, column = divmod(int(logits.argmax()), GRID_SIZE[0])
-    # A peak at the image's edge, or at the other hand's, is only the nearest place to a palm that is hidden.
-    inside = region[row, column] and 0 < row < GRID_SIZE[1] - 1 and 0 < column < GRID_SIZE[0] - 1
-    if not inside or other[row - 1 : row + 2, column - 1 : column + 2].any():
+    row, column = divmod(int(logits.argmax()), GRID_WIDTH)
+    # A peak on the image's border, or beside the other hand, is only the nearest visible point to a hidden palm.
+    is_interior = 0 < row < GRID_HEIGHT - 1 and 0 < column < GRID_WIDTH - 1
+    if not is_interior or not region[row, column] or other_region[row - 1 : row + 2, column - 1 : column + 2].any():
         return np.full(2, np.nan)
-    top, left = max(row - PALM_RADIUS_CELLS, 0), max(column - PALM_RADIUS_CELLS, 0)
-    around = logits[top : row + PALM_RADIUS_CELLS + 1, left : column + PALM_RADIUS_CELLS + 1]
-    weights = np.exp(around - logits[row, column])
+    top = max(row - PALM_RADIUS_CELLS, 0)
+    left = max(column - PALM_RADIUS_CELLS, 0)
+    window = logits[top : row + PALM_RADIUS_CELLS + 1, left : column + PALM_RADIUS_CELLS + 1]
+    weights = np.exp(window - logits[row, column])
     weights /= weights.sum()
-    x, y = left + weights.sum(0) @ np.arange(around.shape[1]), top + weights.sum(1) @ np.arange(around.shape[0])
+    x = left + weights.sum(0) @ np.arange(window.shape[1])
+    y = top + weights.sum(1) @ np.arange(window.shape[0])
     return normalise_px(np.array([x, y]), GRID_SIZE)

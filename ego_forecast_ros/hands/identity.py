@@ -1,4 +1,8 @@
-"""Decide whose hand each blob is, from this frame's evidence and what was there before."""
+"""Decide whose hand each segmented blob is, and which hand, from this frame's logits and those of recent frames.
+
+A blob is a connected component on the segmenter's grid, held as the ascending flat indices of its cells.
+The thresholds are empirical.
+"""
 
 import math
 
@@ -9,81 +13,128 @@ from ego_forecast_ros.hands.depth import MAX_REACH_M
 from ego_forecast_ros.networks.shapes import GRID_SIZE
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 
-MIN_CELLS = 5
-EDGE_PEAK_LOGIT, PEAK_LOGIT, UNLIKELY_PEAK_LOGIT = 1.0, 2.0, 6.5
-MIN_SKIN_WARMTH = 4  # red over blue, in grey levels
-ENTRY_LOGIT = 2.5
+GRID_WIDTH, GRID_HEIGHT = GRID_SIZE
+MIN_BLOB_CELLS = 5
+
+# The peak logit that a blob needs to count as a hand. The less it looks like the wearer's, the more it needs.
+BORDER_PEAK_LOGIT = 1.0  # if it touches the left, right or bottom border, where the wearer's arms enter
+SKIN_PEAK_LOGIT = 2.0  # if it has the colour of skin
+CONFIDENT_PEAK_LOGIT = 6.5  # otherwise, or if it is beyond USUAL_REACH_M
+MIN_SKIN_RED_OVER_BLUE = 4  # in 8-bit levels
 USUAL_REACH_M = 0.8
-AT_EDGE = np.pad(np.zeros((GRID_SIZE[1] - 1, GRID_SIZE[0] - 2), bool), ((0, 1), (1, 1)), constant_values=True)
-MIN_SECOND_HAND_SHARE, MIN_SECOND_HAND_CELLS = 0.2, 40  # a smaller minority is a mislabelled part of one hand
-MAX_VOTE = 3.0  # the most that one frame counts for, in logits
-BELIEF_HALF_LIFE_S, MAX_BELIEF = 0.15, 10.0
-SHARED_BLOB_MEMORY = 0.15  # where two hands touch, either may have moved onto a cell, so the past counts for less
-NEIGHBOURS = np.ones((3, 3), np.uint8)
+MAX_FAR_FRACTION = 0.7  # background shows past a mask's edge, and through a hand that is too near for the sensor
+IS_ENTRY_BORDER = np.ones((GRID_HEIGHT, GRID_WIDTH), bool)
+IS_ENTRY_BORDER[:-1, 1:-1] = False
+
+# The prior that a blob is a bystander's falls linearly with how far down the image the blob reaches.
+MAX_PRIOR_LOGIT = 2.5
+PRIOR_SLOPE = 3  # in units of MAX_PRIOR_LOGIT per image height
+PRIOR_INTERCEPT = 2.4  # the prior is neutral for a blob that ends 80% of the way down
+
+# Each cell accumulates log-odds over the frames. They decay, but outlast a brief occlusion.
+LOG_ODDS_HALF_LIFE_S = 0.15
+MAX_LOG_ODDS = 10.0
+MAX_LOGIT_PER_FRAME = 3.0
+
+# A blob holds two hands if its minority class reaches either size. A smaller minority is a mislabelled part of one.
+MIN_SECOND_HAND_FRACTION = 0.2
+MIN_SECOND_HAND_CELLS = 40
+SPLIT_HISTORY_WEIGHT = 0.15  # where two hands touch, either may have moved onto a cell, so its past counts for less
+SPLIT_LOG_ODDS = MAX_LOG_ODDS / 2
 
 
 class Identities:
+    """Filters two binary decisions over time: left or right, and the wearer's or a bystander's."""
+
     def __init__(self) -> None:
         self._stamp_ns = 0
-        # Per cell, the logits of "right" and of "someone else's". They fade, so they outlast a brief occlusion.
-        self._beliefs = np.zeros((2, GRID_SIZE[0] * GRID_SIZE[1]), np.float32)
+        self._log_odds = np.zeros((2, GRID_WIDTH * GRID_HEIGHT), np.float32)  # of "right", then of "a bystander's"
 
     def step(
         self,
         stamp_ns: int,
-        hand: np.ndarray,
-        side: np.ndarray,
-        stranger: np.ndarray,
+        hand_logits: np.ndarray,
+        side_logits: np.ndarray,
+        bystander_logits: np.ndarray,
         rgb: np.ndarray,
         depth_m: np.ndarray | None,
     ) -> np.ndarray:
         """From logits, colour and depth on the grid, label the wearer's left hand 1, right hand 2, and all else 0."""
-        elapsed_s, self._stamp_ns = (stamp_ns - self._stamp_ns) / NS_PER_S, stamp_ns
-        self._beliefs *= 0.5 ** (elapsed_s / BELIEF_HALF_LIFE_S) if elapsed_s > 0 else 0
-        weight = min(elapsed_s * STEP_HZ, 1) if elapsed_s > 0 else 1
-        count, blobs = cv2.connectedComponents((hand > 0).view(np.uint8))
-        labels = np.zeros(hand.shape, np.uint8)
-        marked = np.flatnonzero(blobs)
-        for blob in range(1, count):
-            cells = marked[blobs.take(marked) == blob]
-            if len(cells) < MIN_CELLS or not _believable(hand.take(cells).max(), cells, rgb, depth_m):
+        frame_weight = self._advance(stamp_ns)
+        count, components = cv2.connectedComponents((hand_logits > 0).view(np.uint8))
+        foreground = np.flatnonzero(components)
+        labels = np.zeros(hand_logits.shape, np.uint8)
+        for component in range(1, count):
+            cells = foreground[components.take(foreground) == component]
+            if len(cells) < MIN_BLOB_CELLS or not _is_plausible_hand(cells, hand_logits, rgb, depth_m):
                 continue
-            cells = cells[~_vote(stranger.take(cells) + _from_afar(cells), self._beliefs[1], cells, weight)]
+            owner_logits = bystander_logits.take(cells) + _bystander_prior(cells)
+            is_bystander = _classify(cells, owner_logits, self._log_odds[1], frame_weight)
+            cells = cells[~is_bystander]
             if len(cells):
-                labels.put(cells, 1 + _vote(side.take(cells), self._beliefs[0], cells, weight))
+                is_right = _classify(cells, side_logits.take(cells), self._log_odds[0], frame_weight)
+                labels.put(cells, 1 + is_right)
         return labels
 
+    def _advance(self, stamp_ns: int) -> float:
+        """Decay the log-odds up to this frame, and return the frame's weight, which is less on a fast camera."""
+        elapsed_s = (stamp_ns - self._stamp_ns) / NS_PER_S
+        self._stamp_ns = stamp_ns
+        if elapsed_s <= 0:
+            self._log_odds.fill(0)
+            return 1
+        self._log_odds *= 0.5 ** (elapsed_s / LOG_ODDS_HALF_LIFE_S)
+        return min(elapsed_s * STEP_HZ, 1)
 
-def _believable(peak_logit: float, cells: np.ndarray, rgb: np.ndarray, depth_m: np.ndarray | None) -> bool:
-    """The wearer's arms come in from the picture's edge and stay near, and most are bare: all else must look surer."""
-    sure = peak_logit > UNLIKELY_PEAK_LOGIT
-    if depth_m is not None:
-        depths_m = depth_m.take(cells)
-        known_m = depths_m[(depths_m > 0) & (depths_m < math.inf)]
-        # Background shows past a mask's edge, and through a hand that is too near for the sensor.
-        far = np.count_nonzero(known_m > (MAX_REACH_M if sure else USUAL_REACH_M))
-        if len(known_m) > len(cells) / 2 and far > 0.7 * len(known_m):
-            return False
-    if sure or (peak_logit > EDGE_PEAK_LOGIT and AT_EDGE.take(cells).any()):
+
+def _is_plausible_hand(cells: np.ndarray, hand_logits: np.ndarray, rgb: np.ndarray, depth_m: np.ndarray | None) -> bool:
+    """Reject false detections: the wearer's arms enter at the image's border, stay near, and are usually bare."""
+    peak_logit = hand_logits.take(cells).max()
+    is_confident = peak_logit > CONFIDENT_PEAK_LOGIT
+    reach_m = MAX_REACH_M if is_confident else USUAL_REACH_M
+    if depth_m is not None and _is_beyond(depth_m.take(cells), reach_m):
+        return False
+    if is_confident:
+        return True
+    if peak_logit > BORDER_PEAK_LOGIT and IS_ENTRY_BORDER.take(cells).any():
         return True
     red, _, blue = rgb.reshape(-1, 3)[cells].mean(0)
-    return bool(peak_logit > PEAK_LOGIT and red - blue > MIN_SKIN_WARMTH)
+    return bool(peak_logit > SKIN_PEAK_LOGIT and red - blue > MIN_SKIN_RED_OVER_BLUE)
 
 
-def _from_afar(cells: np.ndarray) -> float:
-    """The wearer's arms come from below, and those of someone opposite from above."""
-    top, lowest = cells[0] < GRID_SIZE[0], cells[-1] // GRID_SIZE[0] / (GRID_SIZE[1] - 1)
-    return ENTRY_LOGIT * (-1 if lowest == 1 else 1 if top else min(2.4 - 3 * lowest, 1))
+def _is_beyond(depths_m: np.ndarray, reach_m: float) -> bool:
+    """Whether most of a blob has depth, and that depth puts it out of reach."""
+    valid_m = depths_m[(depths_m > 0) & (depths_m < math.inf)]
+    if len(valid_m) <= len(depths_m) / 2:
+        return False
+    return bool(np.count_nonzero(valid_m > reach_m) > MAX_FAR_FRACTION * len(valid_m))
 
 
-def _vote(logits: np.ndarray, beliefs: np.ndarray, cells: np.ndarray, weight: float) -> np.ndarray:
-    """Return yes or no for each cell of a blob, and update `beliefs`. A blob splits only if it holds two hands."""
-    before, votes = beliefs[cells], np.minimum(np.maximum(logits, -MAX_VOTE), MAX_VOTE)
-    yes = logits + SHARED_BLOB_MEMORY * before > 0
-    minority = min(count := np.count_nonzero(yes), len(cells) - count)
-    if minority >= min(MIN_SECOND_HAND_SHARE * len(cells), MIN_SECOND_HAND_CELLS):
-        beliefs[cells] = np.where(yes, MAX_BELIEF / 2, -MAX_BELIEF / 2)
-        return yes
-    belief = float((before + weight * votes).sum()) / len(cells)
-    beliefs[cells] = min(max(belief, -MAX_BELIEF), MAX_BELIEF)
-    return np.full(len(cells), belief > 0)
+def _bystander_prior(cells: np.ndarray) -> float:
+    """A logit for the whole blob. The wearer's arms enter from below, and those of someone opposite from above."""
+    top_row = cells[0] // GRID_WIDTH
+    bottom_row = cells[-1] // GRID_WIDTH
+    if bottom_row == GRID_HEIGHT - 1:
+        return -MAX_PRIOR_LOGIT
+    if top_row == 0:
+        return MAX_PRIOR_LOGIT
+    bottom_fraction = bottom_row / (GRID_HEIGHT - 1)
+    return MAX_PRIOR_LOGIT * min(PRIOR_INTERCEPT - PRIOR_SLOPE * bottom_fraction, 1)
+
+
+def _classify(cells: np.ndarray, logits: np.ndarray, log_odds: np.ndarray, frame_weight: float) -> np.ndarray:
+    """Make a binary decision for each cell of a blob, and update the grid's `log_odds` in place.
+
+    All cells get the same answer, unless the blob holds two hands.
+    """
+    previous = log_odds[cells]
+    is_positive = logits + SPLIT_HISTORY_WEIGHT * previous > 0
+    positive_count = np.count_nonzero(is_positive)
+    minority_count = min(positive_count, len(cells) - positive_count)
+    if minority_count >= min(MIN_SECOND_HAND_FRACTION * len(cells), MIN_SECOND_HAND_CELLS):
+        log_odds[cells] = np.where(is_positive, SPLIT_LOG_ODDS, -SPLIT_LOG_ODDS)
+        return is_positive
+    evidence = np.minimum(np.maximum(logits, -MAX_LOGIT_PER_FRAME), MAX_LOGIT_PER_FRAME)  # faster than `clip`
+    mean_log_odds = float((previous + frame_weight * evidence).sum()) / len(cells)
+    log_odds[cells] = min(max(mean_log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS)
+    return np.full(len(cells), mean_log_odds > 0)

@@ -1,4 +1,4 @@
-"""A frame's colour, held where the networks run."""
+"""A frame's colour image, kept on the device that runs the networks."""
 
 from typing import Any
 
@@ -9,13 +9,14 @@ from ego_forecast_ros.images.thumbnail import thumbnail
 
 
 class Picture:
-    """In main memory. `runtimes.cuda.pictures` has the same on a GPU."""
+    """An RGB image in main memory. `runtimes.cuda.pictures` has the same interface for one on a GPU."""
 
     def __init__(self, rgb: Any) -> None:
         self._rgb = rgb
 
     @property
     def size(self) -> tuple[int, int]:
+        """Width and height."""
         return self._rgb.shape[1], self._rgb.shape[0]
 
     def shrunk(self, size: tuple[int, int]) -> "Picture":
@@ -25,8 +26,9 @@ class Picture:
         return Picture(thumbnail(self._rgb))
 
     def pixels(self) -> Any:
-        """(H, W, 3) bytes, for a network."""
+        """(H, W, 3) uint8 on the picture's own device, as a network's input."""
         return self._rgb
 
     def array(self) -> np.ndarray:
+        """(H, W, 3) uint8 in main memory."""
         return self._rgb

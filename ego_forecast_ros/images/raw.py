@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-# Encoding: bytes per pixel, and the conversion to RGB.
+# For each ROS encoding, the bytes per pixel and OpenCV's conversion to RGB.
 COLOUR_ENCODINGS = {
     "rgb8": (3, None),
     "bgr8": (3, cv2.COLOR_BGR2RGB),
@@ -16,7 +16,7 @@ COLOUR_ENCODINGS = {
     "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
     "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
 }
-# Encoding: type, and metres per unit (REP 118).
+# For each ROS encoding, the NumPy type and the metres per unit (REP 118).
 DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 
 
@@ -25,7 +25,7 @@ class RawColour(NamedTuple):
     encoding: str
 
     def rgb(self) -> np.ndarray:
-        conversion = COLOUR_ENCODINGS[self.encoding][1]
+        _, conversion = COLOUR_ENCODINGS[self.encoding]
         return self.pixels if conversion is None else cv2.cvtColor(self.pixels, conversion)
 
 
@@ -34,5 +34,5 @@ class RawDepth(NamedTuple):
     unit_m: float
 
     def metres(self) -> np.ndarray:
-        with np.errstate(invalid="ignore"):  # NaNs of every kind mean unknown
+        with np.errstate(invalid="ignore"):  # a signalling NaN means unknown, like any other
             return np.multiply(self.samples, self.unit_m, dtype=np.float32)

@@ -5,25 +5,35 @@ import numpy as np
 
 
 def shrinking_sizes(start: tuple[int, int], end: tuple[int, int]) -> list[tuple[int, int]]:
-    """Halve, which averages pixels at a fraction of the cost of INTER_AREA, then interpolate what is left."""
+    """The sizes to resize through: halve while possible, then interpolate the rest.
+
+    Halving averages pixels as INTER_AREA does, at a fraction of its cost.
+    """
+    width, height = start
     sizes = []
-    while start[0] >= 2 * end[0] and start[1] >= 2 * end[1]:
-        sizes.append(start := (start[0] // 2, start[1] // 2))
-    return sizes if sizes[-1:] == [end] else [*sizes, end]
+    while width >= 2 * end[0] and height >= 2 * end[1]:
+        width //= 2
+        height //= 2
+        sizes.append((width, height))
+    if end not in sizes:
+        sizes.append(end)
+    return sizes
 
 
 def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Always a copy."""
-    for step in shrinking_sizes((image.shape[1], image.shape[0]), size):
-        image = cv2.resize(image, step)
+    """Resize to (width, height). The result is always a copy."""
+    for next_size in shrinking_sizes((image.shape[1], image.shape[0]), size):
+        image = cv2.resize(image, next_size)
     return image
 
 
 def read_at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The values at the pixels (..., 2) nearest to these, within the image."""
+    """The image's values at the pixels (..., 2), which are rounded and clamped to its bounds."""
+    height, width = image.shape[:2]
     columns, rows = np.maximum(np.rint(pixels).astype(int), 0).T  # `clip` takes several times as long
-    return image[np.minimum(rows, len(image) - 1), np.minimum(columns, image.shape[1] - 1)].T
+    return image[np.minimum(rows, height - 1), np.minimum(columns, width - 1)].T
 
 
 def to_bytes(probabilities: np.ndarray) -> np.ndarray:
+    """Round values from 0 to 1 to the nearest of 0 to 255."""
     return (255 * probabilities + 0.5).astype(np.uint8)

@@ -16,14 +16,15 @@ from ego_forecast_ros.support.timing import MASK_HORIZONS_S
 from ego_forecast_ros.support.windows import RingBuffer
 
 PAPER_AGES_STEPS = np.linspace(PAPER_SPAN_STEPS - 1, 0, PAPER_FRAMES)
-SAME_HORIZON_S = 0.02
+HORIZON_TOLERANCE_S = 0.02  # less than a frame
 STAGE = "masks"
 
 
 class MaskInputs(NamedTuple):
     hands: Hands
     palm_offsets: np.ndarray
-    window: Sequence[Any]  # where the network runs: features, or for the `paper` preset, which cannot cache any, images
+    # On the network's device. These are features, or images for the `paper` preset, which has no per-frame encoder.
+    window: Sequence[Any]
 
 
 class MaskForecaster:
@@ -32,34 +33,47 @@ class MaskForecaster:
     def __init__(self, egogan: Any) -> None:
         if egogan.weights.config["head_motion"] == "given":
             raise EgoForecastError(f"{egogan.weights} needs the true future head motion, so only `evaluate` can run it")
-        self._egogan, self._config = egogan, egogan.weights.config
-        self._paper = egogan.live[0] if egogan.weights.preset == "paper" else None
-        self._images, self._size = RingBuffer(PAPER_AGES_STEPS), (0, 0)
-        self._flow, self._past = Flow(), None if self._paper else PastFeatures(egogan.hold)
+        self._egogan = egogan
+        self._config = egogan.weights.config
+        self._is_paper = egogan.weights.preset == "paper"
+        self._flow = Flow()
+        self._past_features = None if self._is_paper else PastFeatures(egogan.hold)
+        self._past_images = RingBuffer(PAPER_AGES_STEPS)
+        self._image_size = (0, 0)
 
     @stage(STAGE)
     def gather(self, stamp_ns: int, picture: Picture, hands: Hands, palm_offsets: np.ndarray) -> MaskInputs:
-        if self._past:
+        """Add a frame to the sliding window, and return all that `forecast` needs."""
+        if self._past_features:
             flow = self._flow.step(stamp_ns, hands.grey)
-            return MaskInputs(hands, palm_offsets, self._past.step(stamp_ns, hands, flow))
-        if (size := fitted_size(*picture.size)) != self._size:
-            self._images.clear()
-            self._size = size
-        return MaskInputs(hands, palm_offsets, self._images.add(stamp_ns, picture.shrunk(size).pixels()))
+            window = self._past_features.step(stamp_ns, hands, flow)
+        else:
+            window = self._add_image(stamp_ns, picture)
+        return MaskInputs(hands, palm_offsets, window)
 
     @stage(STAGE)
     def forecast(self, inputs: MaskInputs) -> np.ndarray:
         """Return probabilities (3, 2, h, w), by horizon and hand; NaN at a horizon that the model lacks."""
         current = inputs.hands.probabilities
-        if self._paper:
-            masks = split_by_hand(self._paper(inputs.window)[0], current)
+        if self._is_paper:
+            both_hands = self._egogan.live[0](inputs.window)[0]
+            masks = split_by_hand(both_hands, current)
         else:
-            masks = self._egogan.on_parts(input_parts(inputs.window, current, inputs.palm_offsets, self._config))[0][0]
+            parts = input_parts(inputs.window, current, inputs.palm_offsets, self._config)
+            masks = self._egogan.on_parts(parts)[0][0]
         return at_horizons(masks, self._config["horizons_s"], MASK_HORIZONS_S)
+
+    def _add_image(self, stamp_ns: int, picture: Picture) -> list[Any]:
+        size = fitted_size(*picture.size)
+        if size != self._image_size:
+            self._past_images.clear()
+            self._image_size = size
+        return self._past_images.add(stamp_ns, picture.shrunk(size).pixels())
 
 
 def at_horizons(masks: np.ndarray, known_s: Sequence[float], wanted_s: Sequence[float]) -> np.ndarray:
+    """From masks at the horizons `known_s`, pick those at `wanted_s`; NaN where there is no such horizon."""
     gaps_s = abs(np.subtract.outer(wanted_s, known_s))
     picked = masks[gaps_s.argmin(1)]
-    picked[gaps_s.min(1) > SAME_HORIZON_S] = np.nan
+    picked[gaps_s.min(1) > HORIZON_TOLERANCE_S] = np.nan
     return picked

@@ -9,30 +9,26 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from ego_forecast_ros.networks.shapes import (
-    GRID_SIZE,
-    MOTION_INTERVALS_STEPS,
-    PAPER_HEIGHT_PX,
-    PAPER_INTERVALS,
-)
+from ego_forecast_ros.networks.shapes import GRID_SIZE, MOTION_INTERVALS_STEPS, PAPER_HEIGHT_PX, PAPER_INTERVALS
 from ego_forecast_ros.support.timing import FUTURE_STEPS
 
-FLOW_RANGE_PX = 20  # an assumption: the authors do not say what their flow images' bytes span
-MOTION_GAIN = 2.5
+FLOW_RANGE_PX = 20  # an assumption: the authors do not give the range of their 8-bit flow images
+MOTION_GAIN = 2.5  # scales flow before the tanh; empirical
+MAX_TANH = 0.9999  # keeps the inverse finite
+BACKGROUND_WEIGHT = 1.001  # just over 1, so that a cell that is all hand does not divide by zero
 
 
 def resize_maps(maps: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resize (..., h, w) to (width, height), averaging where it shrinks."""
     method = cv2.INTER_AREA if size[0] < maps.shape[-1] else cv2.INTER_LINEAR
     planes = np.asarray(maps, np.float32).reshape(-1, *maps.shape[-2:])
-    return np.array([cv2.resize(plane, size, interpolation=method) for plane in planes]).reshape(
-        *maps.shape[:-2], *size[::-1]
-    )
+    resized = np.array([cv2.resize(plane, size, interpolation=method) for plane in planes])
+    return resized.reshape(*maps.shape[:-2], *size[::-1])
 
 
 def background_flow(flow: np.ndarray, hands: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Pool flow (..., 2, h, w) to `size`, leaving out the hands (..., 1, h, w), which do not move with the head."""
-    weights = 1.001 - hands.clip(0, 1)
+    weights = BACKGROUND_WEIGHT - hands.clip(0, 1)
     return resize_maps(flow * weights, size) / resize_maps(weights, size)
 
 
@@ -44,9 +40,8 @@ def paper_motion(flow_cells: np.ndarray, aspect: float) -> np.ndarray:
 
 def flow_from_paper(motion: np.ndarray, aspect: float) -> np.ndarray:
     """The inverse of `paper_motion`, for 30 frames."""
-    return motion.swapaxes(0, 1)[np.arange(FUTURE_STEPS) * PAPER_INTERVALS // FUTURE_STEPS] / _paper_units_per_cell(
-        aspect
-    )
+    interval_of_frame = np.arange(FUTURE_STEPS) * PAPER_INTERVALS // FUTURE_STEPS
+    return motion.swapaxes(0, 1)[interval_of_frame] / _paper_units_per_cell(aspect)
 
 
 def realtime_motion(flow_cells: np.ndarray) -> np.ndarray:
@@ -57,9 +52,12 @@ def realtime_motion(flow_cells: np.ndarray) -> np.ndarray:
 
 def flow_from_realtime(motion: np.ndarray) -> np.ndarray:
     """The inverse of `realtime_motion`."""
-    intervals = np.arctanh(motion.clip(-0.9999, 0.9999)).reshape(-1, 2, *motion.shape[1:]) / MOTION_GAIN
+    channels = np.arctanh(motion.clip(-MAX_TANH, MAX_TANH)) / MOTION_GAIN
+    intervals = channels.reshape(-1, 2, *motion.shape[1:])
     return intervals.repeat(np.diff(MOTION_INTERVALS_STEPS), 0)
 
 
 def _paper_units_per_cell(aspect: float) -> np.ndarray:
-    return (np.array([aspect, 1]) * PAPER_HEIGHT_PX / GRID_SIZE / FLOW_RANGE_PX).astype(np.float32)[:, None, None]
+    """The factors (2, 1, 1) along x and y, for an image whose width is `aspect` times its height."""
+    cell_size_px = np.array([aspect, 1]) * PAPER_HEIGHT_PX / GRID_SIZE
+    return (cell_size_px / FLOW_RANGE_PX).astype(np.float32)[:, None, None]

@@ -3,13 +3,24 @@
 import cv2
 import numpy as np
 
+MAX_DISTANCE_CELLS = 1e4  # the distance to an absent hand, which must stay finite through interpolation
+
 
 def split_by_hand(masks: np.ndarray, current: np.ndarray) -> np.ndarray:
-    """Give each pixel of masks (N, H, W) to the nearer of the current hands (2, h, w); with none, to its own side."""
-    present = current > 0.5
-    if present.any():
-        left, right = (cv2.distanceTransform((~hand).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1e4) for hand in present)
-        is_right = cv2.resize(left - right, masks.shape[:0:-1]) > 0
+    """Give each pixel of masks (N, H, W) to the nearer of the current hands (2, h, w). Returns (N, 2, H, W).
+
+    If no hand is in view, the image is split down the middle.
+    """
+    height, width = masks.shape[1:]
+    regions = current > 0.5
+    if regions.any():
+        to_left, to_right = map(_distance_to, regions)
+        is_right = cv2.resize(to_left - to_right, (width, height)) > 0
     else:
-        is_right = np.arange(masks.shape[2])[None] >= masks.shape[2] / 2
+        is_right = np.arange(width)[None] >= width / 2
     return masks[:, None] * np.array([~is_right, is_right], np.float32)
+
+
+def _distance_to(region: np.ndarray) -> np.ndarray:
+    distances = cv2.distanceTransform((~region).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
+    return distances.clip(0, MAX_DISTANCE_CELLS)

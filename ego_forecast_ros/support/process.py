@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 def configure_process() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ego_forecast_ros").setLevel(logging.INFO)
-    cv2.setNumThreads(1)  # its pool only adds waiting on images this small
+    cv2.setNumThreads(1)  # on images this small, OpenCV's thread pool costs more than it saves
 
 
 def progress(items: Iterable[Item], task: str) -> Iterable[Item]:

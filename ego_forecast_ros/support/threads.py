@@ -1,4 +1,4 @@
-"""Use a spare core on a stream of items, keeping their order and holding only a few."""
+"""Process a stream of items in background threads, keeping their order and buffering only a few."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -6,27 +6,27 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-THREADS = 2  # more would only queue for Python's lock
+Output = TypeVar("Output")
+THREADS = 2  # more would only wait for the GIL
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """Make each item in another thread while the one before is used."""
+    """Prefetch the next item in another thread while the current one is used. No item may be None."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, source, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
+        pending = pool.submit(next, source, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, source, None)
             yield item
 
 
-def map_ahead(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-    """Like `map`, for work that may run side by side."""
-    coming: deque[Future[Outcome]] = deque()
+def map_ahead(work: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+    """Like `map`, for a function whose calls may run concurrently."""
+    pending: deque[Future[Output]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for item in items:
-            coming.append(pool.submit(work, item))
-            if len(coming) > THREADS:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
+            pending.append(pool.submit(work, item))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

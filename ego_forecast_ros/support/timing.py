@@ -1,4 +1,4 @@
-"""The times that forecasts look ahead to, shared by inference and training."""
+"""The time step and the forecast horizons, shared by inference and training, and rate limiting by stamp."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ OFFSETS_S = np.arange(1, FUTURE_STEPS + 1) / STEP_HZ
 OFFSETS_S.flags.writeable = False
 MASK_HORIZON_STEPS = (1, 15, 30)
 MASK_HORIZONS_S = tuple(step / STEP_HZ for step in MASK_HORIZON_STEPS)
-# A longer silence, or a stamp that does not advance, starts every window afresh.
+# A longer gap between frames, or a stamp that does not advance, empties every sliding window.
 MAX_GAP_S = 0.35
 
 

@@ -6,30 +6,36 @@ import numpy as np
 
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, is_contiguous
 
-JITTER_NS = 2_000_000
-MIN_SPACING_NS = 8_000_000  # rows closer than this are thinned, so that no rate makes a window grow
+JITTER_NS = 2_000_000  # how far a stamp may miss a sample time and still cover it
+MIN_SPACING_NS = 8_000_000  # rows closer than this are dropped, so that a window stays small at any frame rate
+SPARE_ROWS = 8  # room that even an empty window allocates
 
 
 def resample(stamps_ns: np.ndarray, rows: np.ndarray, wanted_ns: np.ndarray) -> np.ndarray:
-    """Interpolate rows in time, holding the first and last. Beside a NaN, the nearer row is taken as it is."""
-    position = np.interp(wanted_ns - stamps_ns[0], stamps_ns - stamps_ns[0], np.arange(len(stamps_ns)))
-    nearer = position.round().astype(int)
-    offset = position - nearer
-    base = rows[nearer]
-    change = rows[nearer + np.sign(offset).astype(int)] - base
+    """Interpolate rows linearly in time, holding the first and last. Beside a NaN, the nearest row is used as it is."""
+    start_ns = stamps_ns[0]  # subtracted first, since a float cannot hold a whole stamp
+    fractional_index = np.interp(wanted_ns - start_ns, stamps_ns - start_ns, np.arange(len(stamps_ns)))
+    nearest = fractional_index.round().astype(int)
+    offset = fractional_index - nearest
+    neighbour = nearest + np.sign(offset).astype(int)
+    nearest_rows = rows[nearest]
+    change = rows[neighbour] - nearest_rows
     change[np.isnan(change)] = 0
-    return base + change * abs(offset).astype(rows.dtype).reshape(-1, *[1] * (rows.ndim - 1))
+    one_per_row = (-1,) + (1,) * (rows.ndim - 1)
+    weights = abs(offset).astype(rows.dtype).reshape(one_per_row)
+    return nearest_rows + change * weights
 
 
 def true_runs(flags: np.ndarray) -> list[range]:
     """The runs of consecutive true flags."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(map(range, edges[::2], edges[1::2]))
+    return [range(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def fill_gaps(rows: np.ndarray) -> np.ndarray:
     """Replace rows that hold a NaN by interpolating between the others, holding the first and last."""
-    known = np.flatnonzero(~np.isnan(rows).reshape(len(rows), -1).any(1))
+    has_nan = np.isnan(rows).reshape(len(rows), -1).any(1)
+    known = np.flatnonzero(~has_nan)
     return resample(known, rows[known], np.arange(len(rows)))
 
 
@@ -38,7 +44,10 @@ class Window:
 
     def __init__(self, ages_steps: np.ndarray) -> None:
         self._ages_ns = (ages_steps * (NS_PER_S / STEP_HZ)).astype(np.int64)
-        self._stamps_ns, self._rows, self._count = np.zeros(0, np.int64), np.zeros(0), 0
+        # Preallocated buffers, of which the first `_count` entries are in use.
+        self._stamps_ns = np.zeros(0, np.int64)
+        self._rows = np.zeros(0)
+        self._count = 0
 
     @property
     def stamps_ns(self) -> np.ndarray:
@@ -56,14 +65,11 @@ class Window:
         if self._count and not is_contiguous(int(self.stamps_ns[-1]), stamp_ns):
             self.clear()
         if self._count > 1 and stamp_ns - self._stamps_ns[self._count - 2] < MIN_SPACING_NS:
-            self._count -= 1
+            self._count -= 1  # overwrite the newest row
         if self._count == len(self._rows):
-            first = max(int(np.searchsorted(self.stamps_ns, stamp_ns - self._ages_ns[0])) - 1, 0)
-            stamps_ns, rows = self.stamps_ns[first:], self.rows[first:].reshape(-1, *row.shape)
-            self._count, capacity = len(rows), 2 * len(rows) + 8
-            self._stamps_ns, self._rows = np.empty(capacity, np.int64), np.empty((capacity, *row.shape), row.dtype)
-            self.stamps_ns[:], self.rows[:] = stamps_ns, rows
-        self._stamps_ns[self._count], self._rows[self._count] = stamp_ns, row
+            self._make_room(stamp_ns, row)
+        self._stamps_ns[self._count] = stamp_ns
+        self._rows[self._count] = row
         self._count += 1
 
     def sample(self) -> np.ndarray:
@@ -73,13 +79,29 @@ class Window:
         rows[wanted_ns < self.stamps_ns[0] - JITTER_NS] = np.nan
         return rows
 
+    def _make_room(self, stamp_ns: int, row: np.ndarray) -> None:
+        """Drop the rows that are too old to be sampled, and move the rest into buffers twice their size."""
+        oldest_wanted_ns = stamp_ns - self._ages_ns[0]
+        # The last row before that time is kept, to interpolate from.
+        first = max(int(np.searchsorted(self.stamps_ns, oldest_wanted_ns)) - 1, 0)
+        kept_stamps_ns = self.stamps_ns[first:]
+        kept_rows = self.rows[first:].reshape(-1, *row.shape)
+        self._count = len(kept_rows)
+        capacity = 2 * self._count + SPARE_ROWS
+        self._stamps_ns = np.empty(capacity, np.int64)
+        self._rows = np.empty((capacity, *row.shape), row.dtype)
+        self.stamps_ns[:] = kept_stamps_ns
+        self.rows[:] = kept_rows
+
 
 class RingBuffer(Window):
     """A window of references, for things that are large or on a GPU."""
 
     def add(self, stamp_ns: int, item: Any) -> list[Any]:
-        """Return the item nearest to each age."""
+        """Add an item, and return the item nearest to each age."""
         row = np.empty(1, object)
         row[0] = item
         self.push(stamp_ns, row)
-        return list(self.rows[abs(self.stamps_ns - (stamp_ns - self._ages_ns)[:, None]).argmin(1), 0])
+        wanted_ns = stamp_ns - self._ages_ns
+        nearest = abs(self.stamps_ns - wanted_ns[:, None]).argmin(1)
+        return list(self.rows[nearest, 0])
