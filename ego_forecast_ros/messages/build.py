@@ -11,7 +11,8 @@ from ego_forecast_ros.messages.image_fields import camera_info_fields, image_fie
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.support.timing import NS_PER_S
 
-POINT_TYPES = {"f": 7, "u": 6}  # PointField's FLOAT32 and UINT32
+POINT_FIELD_TYPES = {"f": 7, "u": 6}  # PointField's FLOAT32 and UINT32, by NumPy's kind
+POINT_FIELD_BYTES = 4
 UNKNOWN_VARIANCE = 1e6
 OK, WARN, ERROR, STALE = range(4)  # DiagnosticStatus's levels
 
@@ -24,84 +25,110 @@ class Messages:
         self._point_fields: dict[np.dtype, list[Any]] = {}
 
     def header(self, stamp_ns: int, frame_id: str) -> Any:
-        stamp = self.make("builtin_interfaces/Time", sec=int(stamp_ns // NS_PER_S), nanosec=int(stamp_ns % NS_PER_S))
+        seconds, nanoseconds = divmod(int(stamp_ns), NS_PER_S)
+        stamp = self.make("builtin_interfaces/Time", sec=seconds, nanosec=nanoseconds)
         return self.make("std_msgs/Header", stamp=stamp, frame_id=frame_id)
 
-    def image(self, head: Any, pixels: np.ndarray) -> Any:
-        return self.make("sensor_msgs/Image", header=head, data=_bytes(pixels), **image_fields(pixels))
+    def image(self, header: Any, pixels: np.ndarray) -> Any:
+        return self.make("sensor_msgs/Image", header=header, data=_as_bytes(pixels), **image_fields(pixels))
 
-    def compressed(self, head: Any, layout: str, data: np.ndarray) -> Any:
-        return self.make("sensor_msgs/CompressedImage", header=head, format=layout, data=_bytes(data))
+    def compressed(self, header: Any, image_format: str, data: np.ndarray) -> Any:
+        return self.make("sensor_msgs/CompressedImage", header=header, format=image_format, data=_as_bytes(data))
 
-    def camera_info(self, head: Any, intrinsics: Intrinsics | None, size: tuple[int, int]) -> Any:
-        """Without intrinsics, K stays zero, which says "uncalibrated"."""
-        fields = camera_info_fields(intrinsics, size) if intrinsics else {"width": size[0], "height": size[1]}
-        return self.make("sensor_msgs/CameraInfo", header=head, **fields)
+    def camera_info(self, header: Any, intrinsics: Intrinsics | None, size: tuple[int, int]) -> Any:
+        """Without intrinsics, K stays zero, which means "uncalibrated"."""
+        if intrinsics is None:
+            return self.make("sensor_msgs/CameraInfo", header=header, width=size[0], height=size[1])
+        return self.make("sensor_msgs/CameraInfo", header=header, **camera_info_fields(intrinsics, size))
 
-    def cloud(self, head: Any, points: np.ndarray) -> Any:
-        """From rows of records whose fields are each four bytes."""
+    def cloud(self, header: Any, points: np.ndarray) -> Any:
+        """`points` is a 2D array of records whose fields are each four bytes."""
         if points.dtype not in self._point_fields:
-            self._point_fields[points.dtype] = [
-                self.make(
-                    "sensor_msgs/PointField",
-                    name=name,
-                    offset=4 * n,
-                    count=1,
-                    datatype=POINT_TYPES[points[name].dtype.kind],
-                )
-                for n, name in enumerate(points.dtype.names or ())
-            ]
+            self._point_fields[points.dtype] = self._describe_fields(points.dtype)
         height, width = points.shape
-        layout = {"height": height, "width": width, "point_step": points.itemsize, "row_step": width * points.itemsize}
-        fields = self._point_fields[points.dtype]
-        return self.make("sensor_msgs/PointCloud2", header=head, fields=fields, data=_bytes(points), **layout)
+        return self.make(
+            "sensor_msgs/PointCloud2",
+            header=header,
+            height=height,
+            width=width,
+            fields=self._point_fields[points.dtype],
+            point_step=points.itemsize,
+            row_step=width * points.itemsize,
+            data=_as_bytes(points),
+        )
 
-    def path(self, head: Any, positions_m: np.ndarray, offsets_s: np.ndarray) -> Any:
-        """Each pose carries its own future time. Without a forecast the path is empty."""
-        message = self.make("nav_msgs/Path", header=head)
-        now_ns, known = stamp_of(message), ~np.isnan(positions_m[:, 0])
-        level = self.make("geometry_msgs/Quaternion", w=1.0)
-        message.poses = [
-            self.make(
-                "geometry_msgs/PoseStamped",
-                header=self.header(now_ns + round(offset_s * NS_PER_S), head.frame_id),
-                pose=self.make("geometry_msgs/Pose", position=self.point(at_m), orientation=level),
-            )
-            for at_m, offset_s in zip(positions_m[known], offsets_s[known].tolist(), strict=True)
-        ]
-        return message
+    def path(self, header: Any, positions_m: np.ndarray, offsets_s: np.ndarray) -> Any:
+        """Each pose is stamped with its own future time. Without a forecast the path is empty."""
+        path = self.make("nav_msgs/Path", header=header)
+        now_ns = stamp_of(path)
+        known = ~np.isnan(positions_m[:, 0])
+        no_rotation = self.make("geometry_msgs/Quaternion", w=1.0)
+        poses = []
+        for position_m, offset_s in zip(positions_m[known], offsets_s[known].tolist(), strict=True):
+            future_header = self.header(now_ns + round(offset_s * NS_PER_S), header.frame_id)
+            pose = self.make("geometry_msgs/Pose", position=self.point(position_m), orientation=no_rotation)
+            poses.append(self.make("geometry_msgs/PoseStamped", header=future_header, pose=pose))
+        path.poses = poses
+        return path
 
-    def odometry(self, head: Any, child_frame: str, camera: Estimate) -> Any:
-        message = self.make("nav_msgs/Odometry", header=head, child_frame_id=child_frame)
-        message.pose.pose, message.pose.covariance = self.pose(camera.pose), camera.covariance.ravel()
-        message.twist.covariance = UNKNOWN_VARIANCE * np.eye(6).ravel()  # velocity is not estimated
-        return message
+    def odometry(self, header: Any, child_frame: str, camera: Estimate) -> Any:
+        odometry = self.make("nav_msgs/Odometry", header=header, child_frame_id=child_frame)
+        odometry.pose.pose = self.pose(camera.pose)
+        odometry.pose.covariance = camera.covariance.ravel()
+        odometry.twist.covariance = UNKNOWN_VARIANCE * np.eye(6).ravel()  # velocity is not estimated
+        return odometry
 
-    def point(self, xyz: np.ndarray, kind: str = "geometry_msgs/Point") -> Any:
+    def point(self, xyz: np.ndarray) -> Any:
         x, y, z = xyz.tolist()
-        return self.make(kind, x=x, y=y, z=z)
+        return self.make("geometry_msgs/Point", x=x, y=y, z=z)
 
     def vector(self, xyz: np.ndarray) -> Any:
-        return self.point(xyz, "geometry_msgs/Vector3")
+        x, y, z = xyz.tolist()
+        return self.make("geometry_msgs/Vector3", x=x, y=y, z=z)
 
-    def pose(self, a_T_b: np.ndarray) -> Any:
-        x, y, z, w = quaternion_from_rotation(a_T_b[:3, :3]).tolist()
-        turn = self.make("geometry_msgs/Quaternion", x=x, y=y, z=z, w=w)
-        return self.make("geometry_msgs/Pose", position=self.point(a_T_b[:3, 3]), orientation=turn)
+    def quaternion(self, rotation: np.ndarray) -> Any:
+        x, y, z, w = quaternion_from_rotation(rotation).tolist()
+        return self.make("geometry_msgs/Quaternion", x=x, y=y, z=z, w=w)
 
-    def transform(self, head: Any, child_frame: str, parent_T_child: np.ndarray) -> Any:
-        shift, turn = self.vector(parent_T_child[:3, 3]), self.pose(parent_T_child).orientation
-        moved = self.make("geometry_msgs/Transform", translation=shift, rotation=turn)
-        return self.make("geometry_msgs/TransformStamped", header=head, child_frame_id=child_frame, transform=moved)
+    def pose(self, parent_T_child: np.ndarray) -> Any:
+        position = self.point(parent_T_child[:3, 3])
+        orientation = self.quaternion(parent_T_child[:3, :3])
+        return self.make("geometry_msgs/Pose", position=position, orientation=orientation)
+
+    def transform(self, header: Any, child_frame: str, parent_T_child: np.ndarray) -> Any:
+        translation = self.vector(parent_T_child[:3, 3])
+        rotation = self.quaternion(parent_T_child[:3, :3])
+        transform = self.make("geometry_msgs/Transform", translation=translation, rotation=rotation)
+        return self.make(
+            "geometry_msgs/TransformStamped", header=header, child_frame_id=child_frame, transform=transform
+        )
 
     def status(self, level: int, name: str, message: str, values: Mapping[str, object], hardware: str = "") -> Any:
-        pairs = [self.make("diagnostic_msgs/KeyValue", key=key, value=str(value)) for key, value in values.items()]
-        fields = {"level": level, "name": name, "message": message, "hardware_id": hardware, "values": pairs}
-        return self.make("diagnostic_msgs/DiagnosticStatus", **fields)
+        key_values = [self.make("diagnostic_msgs/KeyValue", key=key, value=str(value)) for key, value in values.items()]
+        return self.make(
+            "diagnostic_msgs/DiagnosticStatus",
+            level=level,
+            name=name,
+            message=message,
+            hardware_id=hardware,
+            values=key_values,
+        )
 
-    def statuses(self, head: Any, statuses: list[Any]) -> Any:
-        return self.make("diagnostic_msgs/DiagnosticArray", header=head, status=statuses)
+    def statuses(self, header: Any, statuses: list[Any]) -> Any:
+        return self.make("diagnostic_msgs/DiagnosticArray", header=header, status=statuses)
+
+    def _describe_fields(self, record: np.dtype) -> list[Any]:
+        return [
+            self.make(
+                "sensor_msgs/PointField",
+                name=name,
+                offset=POINT_FIELD_BYTES * index,
+                datatype=POINT_FIELD_TYPES[record[name].kind],
+                count=1,
+            )
+            for index, name in enumerate(record.names or ())
+        ]
 
 
-def _bytes(values: np.ndarray) -> np.ndarray:
+def _as_bytes(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values).reshape(-1).view(np.uint8)

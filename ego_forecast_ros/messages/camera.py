@@ -15,23 +15,30 @@ from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEP
 def camera_messages(
     messages: Messages, frame: Frame, optical_frame: str, jpeg_quality: int = 0, png_depth: bool = False
 ) -> dict[str, Any]:
-    """By topic, colour last. A `jpeg_quality` of 0 leaves colour raw."""
-    head, outgoing = messages.header(frame.stamp_ns, optical_frame), {}
+    """Return the messages by topic, colour last. A `jpeg_quality` of 0 leaves colour raw."""
+    header = messages.header(frame.stamp_ns, optical_frame)
+    by_topic = {}
     if frame.depth_m is not None:
-        outgoing[CAMERA_INFO_TOPIC] = messages.camera_info(head, frame.intrinsics, frame.size)
+        by_topic[CAMERA_INFO_TOPIC] = messages.camera_info(header, frame.intrinsics, frame.size)
         depth_mm = depth_to_mm(frame.depth_m)
         if png_depth:
-            data = np.append(np.zeros(DEPTH_HEADER.size, np.uint8), cv2.imencode(".png", depth_mm)[1])
-            outgoing[f"{DEPTH_TOPIC}/compressedDepth"] = messages.compressed(head, "16UC1; compressedDepth png", data)
+            by_topic[f"{DEPTH_TOPIC}/compressedDepth"] = _compressed_depth(messages, header, depth_mm)
         else:
-            outgoing[DEPTH_TOPIC] = messages.image(head, depth_mm)
+            by_topic[DEPTH_TOPIC] = messages.image(header, depth_mm)
     if jpeg_quality:
-        outgoing[f"{COLOR_TOPIC}/compressed"] = jpeg(messages, head, frame.rgb, jpeg_quality)
+        by_topic[f"{COLOR_TOPIC}/compressed"] = jpeg(messages, header, frame.rgb, jpeg_quality)
     else:
-        outgoing[COLOR_TOPIC] = messages.image(head, frame.rgb)
-    return outgoing
+        by_topic[COLOR_TOPIC] = messages.image(header, frame.rgb)
+    return by_topic
 
 
-def jpeg(messages: Messages, head: Any, rgb: np.ndarray, quality: int) -> Any:
-    data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-    return messages.compressed(head, "rgb8; jpeg compressed bgr8", data)
+def jpeg(messages: Messages, header: Any, rgb: np.ndarray, quality: int) -> Any:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    _, data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return messages.compressed(header, "rgb8; jpeg compressed bgr8", data)
+
+
+def _compressed_depth(messages: Messages, header: Any, depth_mm: np.ndarray) -> Any:
+    _, png = cv2.imencode(".png", depth_mm)
+    depth_header = np.zeros(DEPTH_HEADER.size, np.uint8)  # only float depth uses its values
+    return messages.compressed(header, "16UC1; compressedDepth png", np.append(depth_header, png))

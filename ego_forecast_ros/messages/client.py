@@ -20,43 +20,59 @@ class HandState(NamedTuple):
     frame: str
 
 
+class _Forecast(NamedTuple):
+    stamp_ns: int
+    frame: str
+    points: np.ndarray
+
+
 class ForecastClient:
     """Give `update` each `trajectories` message. Another thread may call `at` meanwhile."""
 
     def __init__(self, max_age_s: float = DEFAULT_MAX_AGE_S) -> None:
         self._max_age_s = max_age_s
-        self._latest: tuple[int, str, np.ndarray] | None = None
+        self._latest: _Forecast | None = None
 
     def update(self, cloud: Any) -> None:
-        self._latest = (
-            stamp_of(cloud),
-            cloud.header.frame_id,
-            points_from_cloud(cloud).copy(),
-        )
+        self._latest = _Forecast(stamp_of(cloud), cloud.header.frame_id, points_from_cloud(cloud).copy())
 
     def at(self, hand: str, time_ns: int, now_ns: int | None = None) -> HandState:
         """Raise NoForecastError unless the forecast covers `time_ns` and, if `now_ns` is given, is recent."""
         if hand not in HAND_NAMES:
             raise EgoForecastError(f"hand must be 'left' or 'right', got {hand!r}")
-        if (latest := self._latest) is None:
+        forecast = self._latest  # read once, because `update` may replace it
+        if forecast is None:
             raise NoForecastError("no forecast has arrived")
-        stamp_ns, frame, points = latest[0], latest[1], latest[2][HAND_NAMES.index(hand)]
-        if not (state := TrackState(points["state"][0])).has_forecast:
+        points = forecast.points[HAND_NAMES.index(hand)]
+        state = TrackState(points["state"][0])
+        if not state.has_forecast:
             raise NoForecastError(f"the {hand} hand has no forecast: {state.label}")
-        if now_ns is not None and (age_s := (now_ns - stamp_ns) / NS_PER_S) > self._max_age_s:
-            raise NoForecastError(f"the forecast has expired: it is {age_s:.2f} s old")
-        points = points[~np.isnan(points["x"])]
-        times_s, offset_s = points["offset_s"].astype(np.float64), (time_ns - stamp_ns) / NS_PER_S
-        if not 0 <= offset_s <= times_s[-1]:
-            why = "has expired" if offset_s > 0 else "is later than that; do the clocks agree?"
-            raise NoForecastError(f"the forecast {why} (it covers 0 to {times_s[-1]:.2f} s, not {offset_s:.2f})")
-        path_m = positions_of(points)
-        # The first point is a measurement, whose noise is not motion.
-        velocities_m_s = np.gradient(path_m[1:], times_s[1:], axis=0)[[0, *range(len(path_m) - 1)]]
-        before = min(int(np.searchsorted(times_s, offset_s, "right")), len(times_s) - 1) - 1
-        share = (offset_s - times_s[before]) / (times_s[before + 1] - times_s[before])
-        position_m, velocity_m_s, covariance_m2 = (
-            (1 - share) * rows[before] + share * rows[before + 1]
-            for rows in (path_m, velocities_m_s, covariances_of(points))
-        )
-        return HandState(position_m, velocity_m_s, covariance_m2, frame)
+        if now_ns is not None:
+            age_s = (now_ns - forecast.stamp_ns) / NS_PER_S
+            if age_s > self._max_age_s:
+                raise NoForecastError(f"the forecast has expired: it is {age_s:.2f} s old")
+        known_points = points[~np.isnan(points["x"])]
+        offset_s = (time_ns - forecast.stamp_ns) / NS_PER_S
+        return _interpolate(known_points, offset_s, forecast.frame)
+
+
+def _interpolate(points: np.ndarray, offset_s: float, frame: str) -> HandState:
+    """Interpolate one hand's points linearly, `offset_s` after the forecast's stamp."""
+    times_s = points["offset_s"].astype(np.float64)
+    if not 0 <= offset_s <= times_s[-1]:
+        problem = "has expired" if offset_s > 0 else "is later than that; do the clocks agree?"
+        raise NoForecastError(f"the forecast {problem} (it covers 0 to {times_s[-1]:.2f} s, not {offset_s:.2f})")
+
+    positions_m = positions_of(points)
+    # The first point is a measurement, whose noise is not motion, so it takes the velocity of the second.
+    future_velocities_m_s = np.gradient(positions_m[1:], times_s[1:], axis=0)
+    velocities_m_s = np.concatenate([future_velocities_m_s[:1], future_velocities_m_s])
+
+    after = min(int(np.searchsorted(times_s, offset_s, "right")), len(times_s) - 1)
+    before = after - 1
+    fraction = (offset_s - times_s[before]) / (times_s[after] - times_s[before])
+
+    def blend(values: np.ndarray) -> np.ndarray:
+        return (1 - fraction) * values[before] + fraction * values[after]
+
+    return HandState(blend(positions_m), blend(velocities_m_s), blend(covariances_of(points)), frame)

@@ -12,26 +12,36 @@ COVARIANCE_FIELDS = ("cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz")
 FLOAT_FIELDS = ("x", "y", "z", "offset_s", *COVARIANCE_FIELDS, "u", "v")
 POINT = np.dtype([*((name, "<f4") for name in FLOAT_FIELDS), ("state", "<u4")])
 SHAPE = (2, 1 + FUTURE_STEPS)
-UPPER = np.triu_indices(3)
+UPPER_ROWS, UPPER_COLUMNS = np.triu_indices(3)  # of the entries in COVARIANCE_FIELDS
+
+# Where each group of FLOAT_FIELDS lies in a point.
+POSITION = slice(0, 3)
+OFFSET = 3
+COVARIANCE = slice(4, 10)
+PIXEL = slice(10, 12)
 
 
 def pack_points(trajectories: Trajectories, palms_m: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Return POINT records. `pixels` is (2, 31, 2). The palm now borrows the first step's covariance."""
+    """Return POINT records. `pixels` is (2, 31, 2). The current palm takes the first step's covariance."""
     points = np.empty(SHAPE, POINT)
     floats = points.view("<f4").reshape(*SHAPE, -1)
-    floats[:, 0, :3] = np.where(np.isnan(trajectories.positions_m[:, 0]), np.nan, palms_m)
-    floats[:, 1:, :3] = trajectories.positions_m
-    floats[:, 0, 3], floats[:, 1:, 3] = 0, OFFSETS_S
-    floats[:, 1:, 4:10] = trajectories.covariances_m2[..., UPPER[0], UPPER[1]]
-    floats[:, 0, 4:10] = floats[:, 1, 4:10]
-    floats[..., 10:12] = pixels
+    future = floats[:, 1:]
+    future[..., POSITION] = trajectories.positions_m
+    future[..., OFFSET] = OFFSETS_S
+    future[..., COVARIANCE] = trajectories.covariances_m2[..., UPPER_ROWS, UPPER_COLUMNS]
+    current = floats[:, 0]
+    current[:, POSITION] = np.where(np.isnan(trajectories.positions_m[:, 0]), np.nan, palms_m)
+    current[:, OFFSET] = 0
+    current[:, COVARIANCE] = future[:, 0, COVARIANCE]
+    floats[..., PIXEL] = pixels
     points["state"] = np.array(trajectories.states)[:, None]
     return points
 
 
 def points_from_cloud(cloud: Any) -> np.ndarray:
     """Return a message's (2, 31) POINT records, which hold the current palms and pixel positions too."""
-    if [field.name for field in cloud.fields] != list(POINT.names or ()) or (cloud.height, cloud.width) != SHAPE:
+    field_names = tuple(field.name for field in cloud.fields)
+    if field_names != POINT.names or (cloud.height, cloud.width) != SHAPE:
         raise EgoForecastError("this PointCloud2 is not from ego_forecast's `trajectories` topic")
     return np.frombuffer(cloud.data, POINT).reshape(SHAPE)
 
@@ -49,6 +59,7 @@ def positions_of(points: np.ndarray) -> np.ndarray:
 
 def covariances_of(points: np.ndarray) -> np.ndarray:
     covariances_m2 = np.empty((*points.shape, 3, 3))
-    for name, row, column in zip(COVARIANCE_FIELDS, *UPPER, strict=True):
-        covariances_m2[..., row, column] = covariances_m2[..., column, row] = points[name]
+    for name, row, column in zip(COVARIANCE_FIELDS, UPPER_ROWS, UPPER_COLUMNS, strict=True):
+        covariances_m2[..., row, column] = points[name]
+        covariances_m2[..., column, row] = points[name]
     return covariances_m2

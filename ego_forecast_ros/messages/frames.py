@@ -15,7 +15,7 @@ from ego_forecast_ros.images.registration import Registration
 from ego_forecast_ros.messages.images import decode_intrinsics, frame_of, is_compressed, raw_colour, raw_depth, stamp_of
 from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
 
-SAME_LENS_PX = 2.0
+SAME_CAMERA_TOLERANCE_PX = 2.0  # two camera matrices that differ by less describe one camera; empirical
 ALIGN_FIX = "have the driver align it (realsense2_camera: align_depth.enable:=true; Orbbec: depth_registration:=true)"
 TRANSPORT_SUFFIXES = ("/compressed", "/compressedDepth")
 
@@ -26,7 +26,10 @@ def calibration_topic(image_topic: str) -> str:
 
 
 def base_topic(image_topic: str) -> str:
-    return image_topic.rpartition("/")[0] if image_topic.endswith(TRANSPORT_SUFFIXES) else image_topic
+    """The topic without image_transport's suffix."""
+    if image_topic.endswith(TRANSPORT_SUFFIXES):
+        return image_topic.rpartition("/")[0]
+    return image_topic
 
 
 def decode_frame(
@@ -37,46 +40,60 @@ def decode_frame(
     tree: FrameTree | None = None,
     frames: Frames = ON_CPU,
 ) -> Frame:
-    """`frames` is where the pixels are converted."""
+    """Make a frame from its messages. `tree` holds the static transforms; `frames` converts the pixels."""
+    stamp_ns = stamp_of(colour)
     if depth is None:
-        return frames.convert(stamp_of(colour), raw_colour(colour))
-    pixels, samples = _unpack(colour, depth)
-    size, depth_size = ((image.shape[1], len(image)) for image in (pixels.pixels, samples.samples))
-    lens = decode_intrinsics(camera_info, size)
-    names = frame_of(colour) or frame_of(depth), frame_of(depth) or frame_of(colour)
-    if names[0] == names[1] and depth_size == size and not _another_lens(depth_info, lens, size):
-        return frames.convert(stamp_of(colour), pixels, samples, lens)
-    colour_T_depth = (tree or FrameTree()).between(*names)
+        return frames.convert(stamp_ns, raw_colour(colour))
+
+    colour_image, depth_image = _decode_images(colour, depth)
+    size = _size_of(colour_image.pixels)
+    depth_size = _size_of(depth_image.samples)
+    intrinsics = decode_intrinsics(camera_info, size)
+    colour_frame = frame_of(colour) or frame_of(depth)
+    depth_frame = frame_of(depth) or colour_frame
+    if depth_frame == colour_frame and depth_size == size and not _is_another_camera(depth_info, intrinsics, size):
+        return frames.convert(stamp_ns, colour_image, depth_image, intrinsics)
+
+    colour_T_depth = (tree or FrameTree()).between(colour_frame, depth_frame)
     if depth_info is None or colour_T_depth is None:
         lack = "no camera_info is beside the depth topic" if depth_info is None else "/tf_static does not join the two"
-        sizes = "depth is {}x{} in frame {!r} and colour {}x{} in {!r}".format(*depth_size, names[1], *size, names[0])
-        raise EgoForecastError(f"{sizes}, and {lack}; supply that, or {ALIGN_FIX}")
-    depth_lens = decode_intrinsics(depth_info, depth_size, "depth")
-    registration = _registration(depth_lens, depth_size, lens, size, colour_T_depth.tobytes())
-    return frames.convert(stamp_of(colour), pixels, samples, lens, registration)
+        raise EgoForecastError(
+            f"depth is {depth_size[0]}x{depth_size[1]} in frame {depth_frame!r} and colour {size[0]}x{size[1]} "
+            f"in {colour_frame!r}, and {lack}; supply that, or {ALIGN_FIX}"
+        )
+    depth_intrinsics = decode_intrinsics(depth_info, depth_size, "depth")
+    registration = _registration(depth_intrinsics, depth_size, intrinsics, size, colour_T_depth.tobytes())
+    return frames.convert(stamp_ns, colour_image, depth_image, intrinsics, registration)
 
 
-def _unpack(colour: Any, depth: Any) -> tuple[RawColour, RawDepth]:
-    """Two compressed images are decoded side by side."""
+def _decode_images(colour: Any, depth: Any) -> tuple[RawColour, RawDepth]:
+    """Two compressed images are decoded in parallel."""
     if not (is_compressed(colour) and is_compressed(depth)):
         return raw_colour(colour), raw_depth(depth)
     with ThreadPoolExecutor(1) as pool:
-        pixels, samples = pool.submit(raw_colour, colour), raw_depth(depth)
-    return pixels.result(), samples
+        colour_future = pool.submit(raw_colour, colour)
+        depth_image = raw_depth(depth)
+    return colour_future.result(), depth_image
 
 
-def _another_lens(depth_info: Any, lens: Intrinsics, size: tuple[int, int]) -> bool:
+def _size_of(image: np.ndarray) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
+
+
+def _is_another_camera(depth_info: Any, colour: Intrinsics, size: tuple[int, int]) -> bool:
+    """Whether the depth's own calibration shows that it is not registered, though its frame and size match."""
+    if depth_info is None:
+        return False
     try:
-        return (
-            depth_info is not None
-            and abs(decode_intrinsics(depth_info, size).matrix - lens.matrix).max() > SAME_LENS_PX
-        )
+        depth = decode_intrinsics(depth_info, size)
     except EgoForecastError:  # depth that a driver has aligned needs no calibration of its own
         return False
+    return abs(depth.matrix - colour.matrix).max() > SAME_CAMERA_TOLERANCE_PX
 
 
 @lru_cache(maxsize=2)
 def _registration(
     depth: Intrinsics, depth_size: tuple[int, int], colour: Intrinsics, size: tuple[int, int], colour_T_depth: bytes
 ) -> Registration:
+    """The transform comes as bytes, because the cache needs hashable arguments."""
     return Registration(depth, depth_size, colour, size, np.frombuffer(colour_T_depth).reshape(4, 4))

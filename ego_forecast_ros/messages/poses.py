@@ -7,18 +7,29 @@ import numpy as np
 from ego_forecast_ros.geometry.poses import Estimate, pose_from_parts
 
 POSE_KINDS = ("geometry_msgs/PoseStamped", "nav_msgs/Odometry")
+MAX_VARIANCE = 1e3  # odometry that has lost tracking reports variances in the thousands
 
 
 def decode_pose(message: Any) -> Estimate | None:
-    """Read an Odometry or a PoseStamped. None if it is invalid, as trackers say that they have lost the body."""
-    pose = getattr(message.pose, "pose", message.pose)
-    if (matrix := pose_from_parts(pose.position, pose.orientation)) is None:
+    """Read an Odometry or a PoseStamped. Return None if it is invalid, which is how trackers report a lost body."""
+    has_covariance = hasattr(message.pose, "pose")
+    pose = message.pose.pose if has_covariance else message.pose
+    matrix = pose_from_parts(pose.position, pose.orientation)
+    if matrix is None:
         return None
-    if pose is message.pose:
+    if not has_covariance:
         return Estimate(matrix)
     covariance = np.reshape(message.pose.covariance, (6, 6))
-    # -1 marks an unknown estimate, and odometry that has lost its way gives variances in the thousands.
-    if not np.isfinite(covariance).all() or not 0 <= covariance.diagonal().min() <= covariance.max() < 1e3:
+    if not _is_usable(covariance):
         return None
+    return Estimate(matrix, _nearest_positive_semidefinite(covariance))
+
+
+def _is_usable(covariance: np.ndarray) -> bool:
+    """By ROS convention, a variance of -1 marks an unknown estimate."""
+    return bool(np.isfinite(covariance).all() and covariance.diagonal().min() >= 0 and covariance.max() < MAX_VARIANCE)
+
+
+def _nearest_positive_semidefinite(covariance: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh((covariance + covariance.T) / 2)
-    return Estimate(matrix, axes * variances.clip(0) @ axes.T)
+    return (axes * variances.clip(0)) @ axes.T

@@ -8,9 +8,12 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.recordings.report import Report
 from ego_forecast_ros.support.timing import NS_PER_S
 
-# Stamps pair within half a frame period, which no two frames of one stream can share.
-MIN_TOLERANCE_NS, MAX_TOLERANCE_NS = 4_000_000, 20_000_000
-MAX_WAITING = 16
+# Two stamps pair when they are within half a frame period, so that an image has at most one partner.
+# The tolerance is kept between these bounds.
+MIN_TOLERANCE_NS = 4_000_000
+MAX_TOLERANCE_NS = 20_000_000
+QUEUE_LENGTH = 16  # images of one stream that may wait for a partner
+PERIOD_WINDOW = 16  # the frame period is the shortest of this many recent intervals
 MAX_LATENESS_NS = NS_PER_S // 2  # a stamp further back than this starts a new timeline
 
 Item = TypeVar("Item")
@@ -24,27 +27,30 @@ class Pair(Generic[Item]):
 
 
 class Pairer(Generic[Item]):
+    """Each list has an entry for colour and then one for depth, so `is_depth` indexes it."""
+
     def __init__(self) -> None:
+        self.received = [0, 0]
         self.paired = 0
-        self.received = [0, 0]  # colour, depth
-        self.late = self.rewinds = 0
-        self._waiting: list[deque[tuple[int, Item]]] = [deque(maxlen=MAX_WAITING) for _ in range(2)]
+        self.late = 0
+        self.rewinds = 0
+        self._queues: list[deque[tuple[int, Item]]] = [deque(maxlen=QUEUE_LENGTH), deque(maxlen=QUEUE_LENGTH)]
         self._newest_ns: list[int | None] = [None, None]
-        self._periods_ns: deque[int] = deque(maxlen=MAX_WAITING)
+        self._intervals_ns: deque[int] = deque(maxlen=PERIOD_WINDOW)
 
     def advances(self, stamp_ns: int, is_depth: bool) -> bool:
-        """Count an image in. False if it is late or repeated, and should be dropped."""
+        """Count an image. Return False if it is late or repeated, and should be dropped."""
         self.received[is_depth] += 1
         newest_ns = self._newest_ns[is_depth]
         if newest_ns is not None:
-            if 0 <= newest_ns - stamp_ns <= MAX_LATENESS_NS:
+            interval_ns = stamp_ns - newest_ns
+            if interval_ns > 0:
+                self._intervals_ns.append(interval_ns)
+            elif interval_ns >= -MAX_LATENESS_NS:
                 self.late += 1
                 return False
-            if stamp_ns > newest_ns:
-                self._periods_ns.append(stamp_ns - newest_ns)
-            else:  # what waits is from the old timeline, and a loop would bring its stamps round again
-                self.rewinds += not is_depth
-                self._waiting[is_depth].clear()
+            else:
+                self._rewind(is_depth)
         self._newest_ns[is_depth] = stamp_ns
         return True
 
@@ -52,25 +58,45 @@ class Pairer(Generic[Item]):
         """Return the pair that this image completes, if any."""
         if not self.advances(stamp_ns, is_depth):
             return None
-        own, others = self._waiting[is_depth], self._waiting[not is_depth]
-        tolerance_ns = min(max(min(self._periods_ns, default=0) // 2, MIN_TOLERANCE_NS), MAX_TOLERANCE_NS)
-        gap_ns, index = min(((abs(t - stamp_ns), n) for n, (t, _) in enumerate(others)), default=(0, None))
-        if index is None or gap_ns > tolerance_ns:
-            own.append((stamp_ns, item))
+        partner = self._take_partner(stamp_ns, self._queues[not is_depth])
+        if partner is None:
+            self._queues[is_depth].append((stamp_ns, item))
             return None
-        other_ns, other = [others.popleft() for _ in range(index + 1)][-1]
-        own.clear()
+        self._queues[is_depth].clear()
         self.paired += 1
-        return Pair(other_ns, other, item) if is_depth else Pair(stamp_ns, item, other)
+        partner_ns, partner_item = partner
+        if is_depth:
+            return Pair(partner_ns, colour=partner_item, depth=item)
+        return Pair(stamp_ns, colour=item, depth=partner_item)
 
     def finish(self, report: Report) -> None:
-        """At the end of a recording, say what was left out."""
-        if all(self.received) and not self.paired:
+        """At the end of a recording, note what was left out."""
+        colour_count, depth_count = self.received
+        if colour_count and depth_count and not self.paired:
             raise EgoForecastError(f"{report.name}: no depth image has a stamp near a colour image's")
-        for count, own, other in zip(self.received, ("colour", "depth"), ("depth", "colour"), strict=True):
+        for count, stream, other in ((colour_count, "colour", "depth"), (depth_count, "depth", "colour")):
             if self.paired and count > self.paired:
-                report.note(f"{count - self.paired} of {count} {own} images had no {other} image and were skipped")
+                report.note(f"{count - self.paired} of {count} {stream} images had no {other} image and were skipped")
         if self.late:
             report.note(f"{self.late} images were late or repeated, and were skipped")
         if self.rewinds:
             report.note(f"the stamps jump back {self.rewinds} times; tracking restarts at each")
+
+    def _rewind(self, is_depth: bool) -> None:
+        # Queued images are from the old timeline, and a looping recording would repeat their stamps.
+        self._queues[is_depth].clear()
+        if not is_depth:  # both streams jump, and the jump counts once
+            self.rewinds += 1
+
+    def _take_partner(self, stamp_ns: int, queue: deque[tuple[int, Item]]) -> tuple[int, Item] | None:
+        """Pop the image nearest to `stamp_ns`, if it is near enough, and drop the older ones."""
+        gaps_ns = [abs(queued_ns - stamp_ns) for queued_ns, _ in queue]
+        if not gaps_ns or min(gaps_ns) > self._tolerance_ns():
+            return None
+        for _ in range(gaps_ns.index(min(gaps_ns))):
+            queue.popleft()
+        return queue.popleft()
+
+    def _tolerance_ns(self) -> int:
+        half_period_ns = min(self._intervals_ns, default=0) // 2
+        return min(max(half_period_ns, MIN_TOLERANCE_NS), MAX_TOLERANCE_NS)

@@ -22,19 +22,26 @@ class Recording(Iterator[Frame]):
     """Frames, and a `report` of what was skipped or lost, which is complete once they have all been read."""
 
     def __init__(self, frames: Iterator[Frame], report: Report) -> None:
-        self.report, self._frames = report, frames
-        self._first: Frame | None = None
-        self._first = next(self, None)
+        self.report = report
+        self._frames = frames
+        self._peeked = self._read()  # so that an unreadable recording fails when it is opened
 
     def __next__(self) -> Frame:
-        frame, self._first = self._first or next(self._frames, None), None
+        frame = self._peeked or self._read()
+        self._peeked = None
         if frame is None:
-            self.report.finish()
             raise StopIteration
         return frame
 
     def is_empty(self) -> bool:
-        return self._first is None
+        """Valid until the first frame is taken."""
+        return self._peeked is None
+
+    def _read(self) -> Frame | None:
+        frame = next(self._frames, None)
+        if frame is None:
+            self.report.finish()
+        return frame
 
 
 def open_recording(
@@ -45,24 +52,36 @@ def open_recording(
     if not path.exists():
         raise EgoForecastError(f"{path} does not exist")
     report = Report(str(path))
-    if is_bag(path):
-        from ego_forecast_ros.recordings.bags.frames import read_bag  # rosbags is slow to import
-
-        frames = read_bag(path, topics or BagTopics(), report, round(start_s * NS_PER_S))
-    else:
-        frames = read_folder(path, report) if path.is_dir() else read_video(path, report)
-    recording = Recording(within(((frame.stamp_ns, frame) for frame in frames), start_s, duration_s), report)
+    frames = _read_frames(path, topics or BagTopics(), start_s, report)
+    stamped = ((frame.stamp_ns, frame) for frame in frames)
+    recording = Recording(within(stamped, start_s, duration_s), report)
     if recording.is_empty():
-        raise EgoForecastError(f"{path} holds no frames" + (f" from {start_s:g} s on" if start_s else ""))
+        where = f" from {start_s:g} s on" if start_s else ""
+        raise EgoForecastError(f"{path} holds no frames{where}")
     return recording
 
 
 def within(stamped: Iterable[tuple[int, Item]], start_s: float, duration_s: float) -> Iterator[Item]:
-    """The items from `start_s` after the first. Where stamps jump back, no time passes."""
-    elapsed_ns, previous_ns = 0, None
+    """Yield `duration_s` of items, from `start_s` after the first. Where stamps jump back, no time passes."""
+    start_ns = round(start_s * NS_PER_S)
+    end_ns = (start_s + duration_s) * NS_PER_S
+    elapsed_ns = 0
+    previous_ns = None
     for stamp_ns, item in stamped:
-        elapsed_ns, previous_ns = elapsed_ns + (0 if previous_ns is None else max(stamp_ns - previous_ns, 0)), stamp_ns
-        if elapsed_ns >= (start_s + duration_s) * NS_PER_S:
+        if previous_ns is not None:
+            elapsed_ns += max(stamp_ns - previous_ns, 0)
+        previous_ns = stamp_ns
+        if elapsed_ns >= end_ns:
             return
-        if elapsed_ns >= round(start_s * NS_PER_S):
+        if elapsed_ns >= start_ns:
             yield item
+
+
+def _read_frames(path: Path, topics: BagTopics, start_s: float, report: Report) -> Iterator[Frame]:
+    if is_bag(path):
+        from ego_forecast_ros.recordings.bags.frames import read_bag  # rosbags is slow to import
+
+        return read_bag(path, topics, report, round(start_s * NS_PER_S))
+    if path.is_dir():
+        return read_folder(path, report)
+    return read_video(path, report)

@@ -8,7 +8,7 @@ from typing import Any
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 
-MAX_FIRST_FAILURES = 30  # with no good frame among this many, the fault is the recording's and not one image's
+MAX_INITIAL_FAILURES = 30  # with no good frame among this many, the whole recording is unusable
 log = logging.getLogger(__name__)
 
 
@@ -17,10 +17,10 @@ class Report:
     name: str
     notes: list[str] = field(default_factory=list)
     partial: bool = False  # part of the recording is lost
-    quiet: bool = False
-    _good: int = 0
-    _bad: int = 0
-    _failure: EgoForecastError | None = None
+    quiet: bool = False  # keep the notes without logging them
+    _decoded: int = 0
+    _failed: int = 0
+    _first_error: EgoForecastError | None = None
 
     def note(self, text: str, partial: bool = False) -> None:
         self.notes.append(text)
@@ -29,20 +29,24 @@ class Report:
             log.warning("%s: %s", self.name, text)
 
     def attempt(self, decode: Callable[..., Frame], *arguments: Any) -> Iterator[Frame]:
-        """Yield the frame, or count it as unusable."""
+        """Yield the decoded frame, or count it as unusable and yield nothing."""
         try:
             frame = decode(*arguments)
         except EgoForecastError as error:
-            self._bad, self._failure = self._bad + 1, self._failure or error
-            if not self._good and self._bad >= MAX_FIRST_FAILURES:
+            self._failed += 1
+            self._first_error = self._first_error or error
+            if not self._decoded and self._failed >= MAX_INITIAL_FAILURES:
                 raise
         else:
-            self._good += 1
+            self._decoded += 1
             yield frame
 
     def finish(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure and not self._good:
-            raise failure
-        if failure:
-            self.note(f"{self._bad} of {self._good + self._bad} frames were skipped; the first: {failure}")
+        """Note the frames that failed to decode, or raise if all of them did."""
+        error = self._first_error
+        if error is None:
+            return
+        self._first_error = None  # so that a second call adds nothing
+        if not self._decoded:
+            raise error
+        self.note(f"{self._failed} of {self._decoded + self._failed} frames were skipped; the first: {error}")

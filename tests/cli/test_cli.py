@@ -1,3 +1,7 @@
+import re
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -80,3 +84,16 @@ def test_bench_reports_every_stage(capsys):
     assert main(["bench", "--size=160x120", "--frames=5"]) == 0
     said = capsys.readouterr().out
     assert all(word in said for word in ("160x120", "hands", "odometry", "total", "start-up", "peak memory"))
+
+
+def test_help_imports_no_heavy_package():
+    imports = call(sys.executable, "-X", "importtime", "-m", "ego_forecast_ros", "--help")
+    assert "ego_forecast_ros.cli.evaluate" in imports
+    assert not re.findall(r"\| +(numpy|cv2|torch|rosbags|onnxruntime)$", imports, re.MULTILINE)
+
+
+def test_the_doctor_runs_where_opencv_is_missing():
+    program = "import sys; sys.modules['cv2'] = None; from ego_forecast_ros.cli.main import main; exit(main())"
+    done = subprocess.run([sys.executable, "-c", program, "doctor"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.match(r"FAIL  install .*cv2", done.stdout)

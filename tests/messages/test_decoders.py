@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, Forecaster, Intrinsics
 from ego_forecast_ros.geometry.tree import FrameTree
-from ego_forecast_ros.images.compressed import decode_compressed_depth, decode_file, decode_rvl
+from ego_forecast_ros.images.compressed import decode_compressed_depth, decode_file
 from ego_forecast_ros.images.registration import Registration
+from ego_forecast_ros.images.rvl import decode_rvl
 from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.image_fields import depth_to_mm
 from ego_forecast_ros.messages.images import decode_intrinsics, raw_depth

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from ruamel.yaml import YAML, YAMLError
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.messages.typestore import STORE, ros1_store
 from ego_forecast_ros.recordings.bags.salvage import Record, is_ros1, read_records, torn_bytes, zstd
 from ego_forecast_ros.recordings.bags.storage import storage_files
 from ego_forecast_ros.recordings.report import Report
@@ -25,20 +24,11 @@ class Logged(NamedTuple):
     message: Any
 
 
-@cache
-def _types(ros1: bool) -> Any:
-    """Only standard messages are read, so a bag's own definitions, absent or odd, do not matter."""
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
-    if ros1:
-        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
-    return store
-
-
 def _decode(data: bytes, kind: str, ros1: bool) -> Any:
     if ros1:
-        return _types(True).deserialize_ros1(data, kind)
+        return ros1_store().deserialize_ros1(data, kind)
     # Only metadata.yaml says that each message is compressed, and a bare file has none.
-    return _types(False).deserialize_cdr(zstd.decompress(data) if data[:4] == ZSTD_START else data, kind)
+    return STORE.deserialize_cdr(zstd.decompress(data) if data[:4] == ZSTD_START else data, kind)
 
 
 class IndexedLog:

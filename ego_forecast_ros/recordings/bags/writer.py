@@ -1,6 +1,5 @@
 """Write messages to an MCAP bag, without ROS."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ LATCHED = Qos(
 )
 
 
-@cache
 class BagFile:
     def __init__(self, path: Path) -> None:
         self._writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)

@@ -1,0 +1,57 @@
+"""`ego-forecast run`: forecast on recordings, and write the results to files."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from ego_forecast_ros.cli import arguments
+from ego_forecast_ros.recordings.jobs import Job
+
+SUMMARY = "write a recording's forecasts, overlay video and output topics"
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_model_options(parser)
+    arguments.add_reading_options(parser)
+    arguments.add_forecasting_options(parser)
+    arguments.add_recordings(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", required=True, help="several recordings each get a folder in it"
+    )
+    parser.add_argument("--zones", type=Path, metavar="YAML", help="boxes and spheres to watch")
+    arguments.add_show_option(parser)
+
+
+def run(args: Namespace) -> None:
+    from ego_forecast_ros.workspace.zones import read_zones
+
+    if args.zones:
+        read_zones(args.zones)  # a bad file fails once, before any work
+    jobs = arguments.jobs_from_arguments(args, args.recordings)
+    run_jobs(jobs, _out_dirs(args.recordings, args.out), args.show)
+
+
+def run_jobs(jobs: Sequence[Job], out_dirs: Sequence[Path], show: bool) -> None:
+    from ego_forecast_ros.recordings.results.run import FILE_NAMES
+    from ego_forecast_ros.recordings.workers import raise_failures, run_all
+    from ego_forecast_ros.support.files import refuse_existing
+
+    refuse_existing(*(out_dir / name for out_dir in out_dirs for name in FILE_NAMES))
+    raise_failures(run_all(_run_job, [(job, out_dir, show) for job, out_dir in zip(jobs, out_dirs, strict=True)]))
+
+
+def _out_dirs(recordings: Sequence[Path], out: Path) -> list[Path]:
+    if len(recordings) == 1:
+        return [out]
+    return [out / name for name in arguments.distinct_names([path.stem for path in recordings])]
+
+
+def _run_job(job: Job, out_dir: Path, show: bool) -> None:
+    from ego_forecast_ros.recordings.results.run import run
+
+    frames = job.open()
+    forecaster = job.forecaster()
+    log.info("%s", forecaster)
+    run(forecaster, job.watch(frames), out_dir, show)
