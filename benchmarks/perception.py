@@ -2,140 +2,199 @@
 
 import sys
 from dataclasses import replace
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ego_forecast_ros import Forecaster, Frame, open_recording
-from ego_forecast_ros.geometry.poses import invert, transform
+from ego_forecast_ros.evaluation.metrics import count_pixels, displacement_errors
+from ego_forecast_ros.geometry.poses import untransform_each
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.arms import Wearer
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.support.process import configure_process
 from ego_forecast_ros.support.text import aligned
+from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 
-DATA, MODELS = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else None
-SEEDS = range(21, 25)
-LIGHT, DARK, GLOVES = np.array([235, 190, 165]), np.array([85, 55, 42]), [(50, 110, 210), (200, 180, 90), (70, 70, 75)]
+SEQUENCE_SEEDS = range(21, 25)
+STILL_SEEDS = range(21, 33)
+STILL_TIMES_S = (0.5, 1.6, 2.9, 4.4)
+STILL_SIZE = (480, 360)
+STILL_STAMPS_NS = count(10 * NS_PER_S, 10 * NS_PER_S)  # far apart, so that each still is judged alone
+REAL_STRIDE = 4  # of the labelled frames
+
+SKINS = {"light skin": np.array([235, 190, 165]), "dark skin": np.array([85, 55, 42])}
+GLOVES = np.array([(50, 110, 210), (200, 180, 90), (70, 70, 75)])
+BARE_FOREARM = {"long sleeves": 0.12, "short sleeves": 1.0}  # as a fraction of its length
 LIGHTING = {
     "dim light": lambda rgb: (rgb * 0.3 + np.random.default_rng(0).normal(0, 3, rgb.shape)).clip(0, 255),
     "orange light": lambda rgb: (rgb * (1.15, 0.85, 0.5)).clip(0, 255),
     "blue light": lambda rgb: (rgb * (0.65, 0.9, 1.25)).clip(0, 255),
     "motion blur": lambda rgb: cv2.blur(rgb, (rgb.shape[1] // 30, 1)),
 }
-STAMPS_NS = count(10**10, 10**10)  # far apart, so that each still is judged alone
+WRONG_PALM_M = 0.05
 
 
-def still(forecaster, rgb):
-    return forecaster.track(Frame(next(STAMPS_NS), np.ascontiguousarray(rgb, np.uint8)))
+class Run(NamedTuple):
+    """What was perceived in each frame of a rendered sequence, and the truth. Palms are in the camera's frame."""
+
+    palms_m: np.ndarray
+    true_palms_m: np.ndarray
+    poses: np.ndarray
+    true_poses: np.ndarray
+
+    @property
+    def palm_errors_m(self):
+        return displacement_errors(self.palms_m, self.true_palms_m)
 
 
-def iou(forecaster, pairs):
-    counts = np.zeros(2)
-    for rgb, truth in pairs:
-        marked = still(forecaster, rgb).hand_mask > 0
-        counts += (marked & truth).sum(), (marked | truth).sum()
-    return f"{counts[0] / counts[1]:.2f}"
+def track_still(forecaster, rgb):
+    return forecaster.track(Frame(next(STILL_STAMPS_NS), np.ascontiguousarray(rgb, np.uint8)))
 
 
-def recoloured(rgb, hands, colour, keep_hue=True):
-    source = rgb if keep_hue else rgb.mean(2, keepdims=True).repeat(3, 2)
-    weight = cv2.blur(hands.astype(np.float32), (3, 3))[..., None]
-    return (rgb + weight * (source * (colour / (source[hands].mean(0) + 1)) - rgb)).clip(0, 255)
+def pooled_iou(forecaster, stills):
+    """Over pairs of an image and its true mask."""
+    counts = sum(count_pixels(track_still(forecaster, rgb).hand_mask > 0, hands) for rgb, hands in stills)
+    intersection, predicted, actual = counts
+    return f"{intersection / (predicted + actual - intersection):.2f}"
 
 
-def real_pairs():
-    """Every fourth model-labelled frame of the test clips."""
-    for path in sorted(DATA.glob("video/test/*.npz")):
-        with np.load(path) as data:
-            masks = dict(zip(data["frame"][::4].tolist(), data["mask"][::4] > 0, strict=True))
-        frames = enumerate(open_recording(path.with_suffix(".mp4")))
-        yield from ((frame.rgb, masks[n]) for n, frame in frames if n in masks and masks[n].any())
+def fraction_with_a_palm(forecaster, images):
+    has_palm = [np.isfinite(track_still(forecaster, rgb).palms_px).any() for rgb in images]
+    return f"{np.mean(has_palm):.1%}"
 
 
-def conditions(forecaster):
-    real, scenes = list(real_pairs()), [Scene(seed, size=(480, 360)) for seed in range(21, 33)]
+def real_stills(data):
+    """Model-labelled frames of the test clips that show a hand."""
+    for path in sorted(data.glob("video/test/*.npz")):
+        with np.load(path) as labels:
+            masks = dict(zip(labels["frame"][::REAL_STRIDE].tolist(), labels["mask"][::REAL_STRIDE] > 0, strict=True))
+        for index, frame in enumerate(open_recording(path.with_suffix(".mp4"))):
+            if index in masks and masks[index].any():
+                yield frame.rgb, masks[index]
 
-    def rendered(change=lambda n: {}):
-        for n, scene in enumerate(scenes):
-            for time_s in (0.5, 1.6, 2.9, 4.4):
-                canvas = scene.draw(scene.motion.at(time_s), replace(scene.wearer, **change(n)), scene.intrinsics)
-                yield canvas.rgb, canvas.labels > 0
 
-    plain = list(rendered())
+def recoloured_stills(stills, colours, keep_hue):
+    """Give the hands of each still the next of `colours` as their mean, keeping their shading."""
+    for (rgb, hands), colour in zip(stills, cycle(colours)):
+        source = rgb if keep_hue else rgb.mean(2, keepdims=True).repeat(3, 2)
+        tinted = source * (colour / (source[hands].mean(0) + 1))
+        soft_mask = cv2.blur(hands.astype(np.float32), (3, 3))[..., None]
+        yield (rgb + soft_mask * (tinted - rgb)).clip(0, 255), hands
+
+
+def rendered_stills(scenes, outfits):
+    """Each scene's wearer takes the next of `outfits`, which are changes to a `Wearer`."""
+    for scene, outfit in zip(scenes, cycle(outfits)):
+        wearer = replace(scene.wearer, **outfit)
+        for time_s in STILL_TIMES_S:
+            canvas = scene.draw(scene.motion.at(time_s), wearer, scene.intrinsics)
+            yield canvas.rgb, canvas.labels > 0
+
+
+def bystander_images(scenes):
+    """Someone's arms across the table, with the wearer's own hidden."""
+    for scene in scenes:
+        bystander = Wearer.random(np.random.default_rng([scene.seed, 1]))
+        for time_s in STILL_TIMES_S:
+            without_arms = scene.motion.at(time_s)._replace(palms_m=np.full((2, 3), np.nan))
+            arms = trials.across_the_table(bystander, scene.motion.at(time_s + 2), nearer_m=0.05)
+            frame, _ = scene.render(0, without_arms, arms)
+            yield frame.rgb
+
+
+def condition_rows(forecaster, data):
+    """The hand mask's IoU under each condition."""
+    scenes = [Scene(seed, size=STILL_SIZE) for seed in STILL_SEEDS]
+    real = list(real_stills(data))
+    rendered = list(rendered_stills(scenes, [{}]))
+
+    def row(name, real_variant, rendered_variant):
+        return [name, pooled_iou(forecaster, real_variant), pooled_iou(forecaster, rendered_variant)]
+
     yield ["condition", "real, recoloured", "rendered"]
-    yield ["unchanged", iou(forecaster, real), iou(forecaster, plain)]
-    for name, skin in (("light skin", LIGHT), ("dark skin", DARK)):
-        tinted = ((recoloured(rgb, hands, skin), hands) for rgb, hands in real)
-        yield [name, iou(forecaster, tinted), iou(forecaster, rendered(lambda n, skin=skin: {"skin": skin}))]
-    gloved = ((recoloured(rgb, hands, np.array(GLOVES[n % 3]), False), hands) for n, (rgb, hands) in enumerate(real))
-    yield ["gloves", iou(forecaster, gloved), iou(forecaster, rendered(lambda n: {"glove": np.array(GLOVES[n % 3])}))]
-    for name, share in (("long sleeves", 0.12), ("short sleeves", 1.0)):
-        yield [name, "", iou(forecaster, rendered(lambda n, share=share: {"bare_share": share}))]
-    for name, change in LIGHTING.items():
-        yield [name, *(iou(forecaster, ((change(rgb), hands) for rgb, hands in pairs)) for pairs in (real, plain))]
-
-    def share_with_a_palm(pictures):
-        return f"{np.mean([np.isfinite(still(forecaster, rgb).palms_px).any() for rgb in pictures]):.1%}"
-
-    def opposite():
-        for scene in scenes:
-            for time_s in (0.5, 1.6, 2.9, 4.4):
-                posture, person = scene.motion.at(time_s), Wearer.random(np.random.default_rng([scene.seed, 1]))
-                arms = trials.across_the_table(person, scene.motion.at(time_s + 2), nearer_m=0.05)
-                yield scene.render(0, posture._replace(palms_m=posture.palms_m * np.nan), arms)[0].rgb
-
+    yield row("unchanged", real, rendered)
+    for name, skin in SKINS.items():
+        yield row(name, recoloured_stills(real, [skin], keep_hue=True), rendered_stills(scenes, [{"skin": skin}]))
+    gloved = [{"glove": colour} for colour in GLOVES]
+    yield row("gloves", recoloured_stills(real, GLOVES, keep_hue=False), rendered_stills(scenes, gloved))
+    for name, fraction in BARE_FOREARM.items():
+        yield [name, "", pooled_iou(forecaster, rendered_stills(scenes, [{"bare_share": fraction}]))]
+    for name, relight in LIGHTING.items():
+        relit_real = ((relight(rgb), hands) for rgb, hands in real)
+        relit_rendered = ((relight(rgb), hands) for rgb, hands in rendered)
+        yield row(name, relit_real, relit_rendered)
+    upside_down = (rgb[::-1, ::-1] for rgb, _ in real)  # the arms then come from across the table
     yield [
         "someone else's hands taken",
-        share_with_a_palm(rgb[::-1, ::-1] for rgb, _ in real),
-        share_with_a_palm(opposite()),
+        fraction_with_a_palm(forecaster, upside_down),
+        fraction_with_a_palm(forecaster, bystander_images(scenes)),
     ]
 
 
-def follow(frames):
-    """Return perceived and true palms in the camera, and perceived and true camera poses."""
-    forecaster, rows = Forecaster(models=MODELS), []
+def track_sequence(frames, models):
+    forecaster = Forecaster(models=models)
+    rows = []
     for frame, truth in frames:
         result = forecaster.track(frame)
         pose = np.full((4, 4), np.nan) if result.world_T_camera is None else result.world_T_camera
-        rows.append(
-            (result.palms_camera_m, transform(invert(truth.world_T_camera), truth.palms_m), pose, truth.world_T_camera)
-        )
-    return map(np.array, zip(*rows, strict=True))
+        true_palms_m = untransform_each(truth.world_T_camera, truth.palms_m)
+        rows.append((result.palms_camera_m, true_palms_m, pose, truth.world_T_camera))
+    return Run(*map(np.array, zip(*rows, strict=True)))
 
 
-def palms():
-    errors_m, lags, jitters_m = [], [], []
-    for seed in SEEDS:
-        seen_m, true_m, *_ = follow(Scene(seed, 4))
-        errors_m.append(np.linalg.norm(seen_m - true_m, axis=2))
-        steps_m = np.gradient(true_m, axis=0)
-        lags.append(-np.nansum((seen_m - true_m) * steps_m) / np.square(steps_m).sum())
-        seen_m, *_ = follow(trials.play(Scene(seed, 1), lambda _: trials.RESTING))
-        jitters_m.append(np.sqrt(seen_m.var(0).sum(1)).max())
+def lag_frames(run):
+    """The delay that best explains the palms' errors, by least squares."""
+    velocities_m = np.gradient(run.true_palms_m, axis=0)
+    return -np.nansum((run.palms_m - run.true_palms_m) * velocities_m) / np.square(velocities_m).sum()
+
+
+def jitter_m(run):
+    """The RMS distance of the less steady palm from its mean."""
+    return np.sqrt(run.palms_m.var(0).sum(1)).max()
+
+
+def drifts_m(run):
+    """The translation of the relative pose error over each second."""
+    estimated = np.linalg.inv(run.poses[:-STEP_HZ]) @ run.poses[STEP_HZ:]
+    actual = np.linalg.inv(run.true_poses[:-STEP_HZ]) @ run.true_poses[STEP_HZ:]
+    return np.linalg.norm((np.linalg.inv(actual) @ estimated)[:, :3, 3], axis=1)
+
+
+def print_palms(models):
+    reaching = [track_sequence(Scene(seed, 4), models) for seed in SEQUENCE_SEEDS]
+    errors_m = [run.palm_errors_m for run in reaching]
     median_cm, tail_cm = 100 * np.nanquantile(errors_m, [0.5, 0.95])
     print(f"palm error: median {median_cm:.2f} cm, 95% under {tail_cm:.2f} cm, missing {np.isnan(errors_m).mean():.1%}")
-    print(f"lag {np.mean(lags):.2f} frames; worst jitter when still {1000 * max(jitters_m):.1f} mm")
-    runs = [list(follow(trials.play(Scene(seed, 4, rate_hz=15), trials.crossing))) for seed in SEEDS]
-    errors_m = np.array([np.linalg.norm(seen_m - true_m, axis=2) for seen_m, true_m, *_ in runs])
-    print(f"crossing: {np.mean(errors_m > 0.05):.1%} over 5 cm off, {np.isnan(errors_m).mean():.1%} missing")
+
+    resting = [track_sequence(trials.play(Scene(seed, 1), lambda _: trials.RESTING), models) for seed in SEQUENCE_SEEDS]
+    lag = np.mean([lag_frames(run) for run in reaching])
+    print(f"lag {lag:.2f} frames; worst jitter when still {1000 * max(map(jitter_m, resting)):.1f} mm")
+
+    crossing = [trials.play(Scene(seed, 4, rate_hz=15), trials.crossing) for seed in SEQUENCE_SEEDS]
+    errors_m = np.array([track_sequence(frames, models).palm_errors_m for frames in crossing])
+    wrong = np.mean(errors_m > WRONG_PALM_M)
+    print(f"crossing: {wrong:.1%} over {100 * WRONG_PALM_M:.0f} cm off, {np.isnan(errors_m).mean():.1%} missing")
 
 
-def odometry():
-    drifts_m = []
-    for seed in SEEDS:
-        *_, poses, truth = follow(trials.play(Scene(seed, 3), trials.travelling))
-        inv = np.linalg.inv
-        drifts_m.append((inv(truth[30:]) @ truth[:-30] @ inv(poses[:-30]) @ poses[30:])[:, :3, 3])
-    print(f"travelling at 0.3 m/s: RMS drift {100 * np.sqrt(np.square(drifts_m).sum(2).mean()):.2f} cm a second")
-    *_, poses, _ = follow(trials.play(trials.dressed(Scene(21, 60), build=1.12), trials.sweeping))
-    print(f"still, arms sweeping, for a minute: {1000 * np.linalg.norm(poses[:, :3, 3], axis=1).max():.1f} mm")
+def print_odometry(models):
+    travelling = [track_sequence(trials.play(Scene(seed, 3), trials.travelling), models) for seed in SEQUENCE_SEEDS]
+    rms_drift_m = np.sqrt(np.square([drifts_m(run) for run in travelling]).mean())
+    print(f"travelling at 0.3 m/s: RMS drift {100 * rms_drift_m:.2f} cm a second")
+
+    large_wearer = trials.dressed(Scene(SEQUENCE_SEEDS[0], 60), build=1.12)
+    sweeping = track_sequence(trials.play(large_wearer, trials.sweeping), models)
+    furthest_m = np.linalg.norm(sweeping.poses[:, :3, 3], axis=1).max()
+    print(f"still, arms sweeping, for a minute: {1000 * furthest_m:.1f} mm")
 
 
 if __name__ == "__main__":
     configure_process()
-    print("\n".join(aligned(list(conditions(Forecaster(models=MODELS))))))
-    palms()
-    odometry()
+    data = Path(sys.argv[1])
+    models = sys.argv[2] if len(sys.argv) > 2 else None
+    print(*aligned(list(condition_rows(Forecaster(models=models), data))), sep="\n")
+    print_palms(models)
+    print_odometry(models)

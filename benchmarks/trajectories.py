@@ -1,4 +1,4 @@
-"""3D trajectories on recorded motion: other rates, the worst minutes, and what each part earns.
+"""3D trajectories on recorded motion: other rates, the worst minutes, and what each input earns.
 
 trajectories.py rates   DATA
 trajectories.py parts   DATA OUT    trains three short models into OUT
@@ -7,140 +7,203 @@ trajectories.py scenes  DATA        end to end, on rendered scenes that test rec
 """
 
 import sys
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 
 from ego_forecast_ros import Forecaster
 from ego_forecast_ros.cli.main import main
-from ego_forecast_ros.evaluation.recordings import scene_moments
+from ego_forecast_ros.evaluation.baselines import FORECAST, baseline_paths
+from ego_forecast_ros.evaluation.metrics import ade, displacement_errors
+from ego_forecast_ros.evaluation.recordings import scene_records
 from ego_forecast_ros.evaluation.report.tables import facts, table
 from ego_forecast_ros.evaluation.scorer import Scorer
 from ego_forecast_ros.geometry.poses import untransform_each
-from ego_forecast_ros.recordings.jobs import Job
-from ego_forecast_ros.scene.recorded import read_motion, still_head
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.support.process import configure_process
 from ego_forecast_ros.support.text import aligned
+from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_HZ
 from ego_forecast_ros.trajectories import features
-from ego_forecast_ros.trajectories.baselines import extrapolate
 
-from motion import people, stream
+from motion import is_in_view, people, read_palms_and_camera, stream
 
-DATA, TESTS, SHORT_STEPS = Path(sys.argv[2]), ("jov_place", "tars_cafe", "ue_adl"), {"parts": 2500, "sources": 5000}
-FOLDS = [("ue_adl", "dfki_pnp", "dfki_pillow", "kth_handover"), ("tars_cafe", "tars_wait", "tars_wait2")]
-WITHOUT = {"nothing": [], "head motion": range(18, 30), "the other hand": [*range(9, 15), 16]}  # feature channels
-MINUTE_FRAMES, MIN_SAMPLES_A_MINUTE = 1800, 100
+TEST_SOURCES = ("jov_place", "tars_cafe", "ue_adl")
+PAST_FRAMES = 10  # a sample needs this many observations, and the next second's truth
+# The baseline is the best of these on the scored data itself, so it is as strong as it can be.
+BASELINE_SPANS = (2, 3, 4, 6)
+BASELINE_DECAYS = (0.7, 0.8, 0.9, 0.96)
+
+# rates
+VARIATIONS = ({"rate_hz": 15}, {"rate_hz": 60}, {"dropped": 0.2}, {"adapt": False})
+FRAMES_PER_MINUTE = 60 * STEP_HZ
+MIN_SAMPLES_PER_MINUTE = 100
+ACCEPTABLE_RATIO = 1.05
+
+# parts: the feature channels that carry each input
+ABLATED_CHANNELS = {"nothing": [], "head motion": [*range(18, 30)], "the other hand": [*range(9, 15), 16]}
+ABLATION_TRAINING_STEPS = 2500
+
+# sources: those left out of training, and those of them that are then scored
+FOLDS = [
+    (("ue_adl", "dfki_pnp", "dfki_pillow", "kth_handover"), ("ue_adl", "dfki_pnp", "dfki_pillow", "kth_handover")),
+    (("tars_cafe", "tars_wait", "tars_wait2"), ("tars_cafe",)),
+]
+FOLD_TRAINING_STEPS = 5000
+
+# scenes
+FIRST_SEED = 21
+SECONDS_PER_SOURCE = 40
+SCENE_SIZE = (424, 318)
+SCENE_TAN_HALF_VIEW = (0.7, 0.5)
 
 
-def errors(folder, **options):
-    """By person and frame and hand, the 1 s ADE of the forecast, and of the best damped velocity for this data."""
-    keys, ours, pasts, futures = [], [], [], []
+class Sample(NamedTuple):
+    person: int
+    frame: int  # counted through all of the person's recordings
+    hand: int
+
+
+def samples(folder, **options):
+    """Yield each sample with its past observations, its forecast and its true future."""
     for person, paths in enumerate(people(folder)):
-        first = 0
-        for _, truth_m, seen_m, forecasts in stream(paths, **options):
-            for n in range(9, len(forecasts) - 30):
+        first_frame = 0
+        for _, true_m, seen_m, forecasts in stream(paths, **options):
+            for index in range(PAST_FRAMES - 1, len(forecasts) - FUTURE_STEPS):
                 for hand in (0, 1):
-                    past_m, future_m = seen_m[n - 9 : n + 1, hand], truth_m[n + 1 : n + 31, hand]
-                    if forecasts[n] and np.isfinite(past_m).all() and np.isfinite(future_m).all():
-                        path_m = forecasts[n].positions_m[hand]
-                        ours.append(
-                            np.linalg.norm(np.where(np.isnan(path_m), past_m[-1], path_m) - future_m, axis=1).mean()
-                        )
-                        keys.append((person, first + n, hand))
-                        pasts.append(past_m - past_m[-1])
-                        futures.append(future_m - past_m[-1])
-            first += len(forecasts)
-    pasts, futures = np.array(pasts, np.float32), np.array(futures, np.float32)
-    damped = (
-        np.linalg.norm(extrapolate(-pasts[:, -1 - span] / span, decay, 30) - futures, axis=2).mean(1)
-        for span in (2, 3, 4, 6)
-        for decay in (0.7, 0.8, 0.9, 0.96)
-    )
-    return dict(zip(keys, zip(ours, min(damped, key=np.mean), strict=True), strict=True))
+                    past_m = seen_m[index + 1 - PAST_FRAMES : index + 1, hand]
+                    future_m = true_m[index + 1 : index + 1 + FUTURE_STEPS, hand]
+                    if forecasts[index] and np.isfinite(past_m).all() and np.isfinite(future_m).all():
+                        forecast_m = forecasts[index].positions_m[hand]
+                        yield Sample(person, first_frame + index, hand), past_m, forecast_m, future_m
+            first_frame += len(forecasts)
 
 
-def ratio(rows):
-    ours, damped = np.mean(list(rows), 0)
-    return ours / damped
+def sample_errors(folder, **options):
+    """By sample, the 1 s ADE of the forecast and of the best damped velocity. A missing forecast holds still."""
+    keys, *arrays = zip(*samples(folder, **options), strict=True)
+    pasts_m, forecasts_m, futures_m = map(np.array, arrays)
+    forecasts_m = np.where(np.isnan(forecasts_m), pasts_m[:, -1:], forecasts_m)
+    forecast_errors_m = ade(displacement_errors(forecasts_m, futures_m))
+    candidates = []
+    for span in BASELINE_SPANS:
+        velocities_m = (pasts_m[:, -1] - pasts_m[:, -1 - span]) / span
+        for decay in BASELINE_DECAYS:
+            (paths_m,) = baseline_paths(pasts_m[:, -1], velocities_m, decays=[decay])
+            candidates.append(ade(displacement_errors(paths_m, futures_m)))
+    baseline_errors_m = min(candidates, key=np.mean)
+    return dict(zip(keys, np.column_stack([forecast_errors_m, baseline_errors_m]), strict=True))
 
 
-def rates():
+def ratio_of_means(pairs):
+    first, second = np.mean(list(pairs), 0)
+    return first / second
+
+
+def ratio_to_baseline(folder, **options):
+    return ratio_of_means(sample_errors(folder, **options).values())
+
+
+def ratios_by_minute(errors):
+    by_minute = defaultdict(list)
+    for sample, pair in errors.items():
+        by_minute[sample.person, sample.frame // FRAMES_PER_MINUTE].append(pair)
+    return [ratio_of_means(pairs) for pairs in by_minute.values() if len(pairs) >= MIN_SAMPLES_PER_MINUTE]
+
+
+def rates(data):
+    """The ratio to the baseline, and then the factor by which each variation changes the forecast's error."""
     minutes = []
-    for name in TESTS:
-        usual, grouped = errors(DATA / "motion/test" / name), {}
-        for (person, frame, _), row in usual.items():
-            grouped.setdefault((person, frame // MINUTE_FRAMES), []).append(row)
-        minutes += [ratio(rows) for rows in grouped.values() if len(rows) >= MIN_SAMPLES_A_MINUTE]
-        print(name, f"{ratio(usual.values()):.3f}", end="")
-        for options in ({"rate_hz": 15}, {"rate_hz": 60}, {"dropped": 0.2}, {"adapt": False}):
-            other = errors(DATA / "motion/test" / name, **options)
-            print(f"; {options}: x{ratio((other[key][0], usual[key][0]) for key in other):.3f}", end="", flush=True)
+    for name in TEST_SOURCES:
+        folder = data / "motion/test" / name
+        default = sample_errors(folder)
+        minutes += ratios_by_minute(default)
+        print(name, f"{ratio_of_means(default.values()):.3f}", end="")
+        for options in VARIATIONS:
+            varied = sample_errors(folder, **options)
+            factor = ratio_of_means((varied[sample][0], default[sample][0]) for sample in varied)
+            print(f"; {options}: x{factor:.3f}", end="", flush=True)
         print()
-    print(f"{np.mean(np.array(minutes) <= 1.05):.1%} of {len(minutes)} minutes within 1.05; worst {max(minutes):.2f}")
+    acceptable = np.mean(np.array(minutes) <= ACCEPTABLE_RATIO)
+    print(f"{acceptable:.1%} of {len(minutes)} minutes within {ACCEPTABLE_RATIO}; worst {max(minutes):.2f}")
 
 
-def train(data, out):
+def train_once(data, out, steps):
     if not (out / "usst.json").exists():
-        assert main(["train", "usst", f"--data={data}", f"--out={out}", f"--steps={SHORT_STEPS[sys.argv[1]]}"]) == 0
+        assert main(["train", "usst", f"--data={data}", f"--out={out}", f"--steps={steps}"]) == 0
 
 
-def parts():
-    for part, channels in WITHOUT.items():
+def encode_without(channels, *arguments):
+    encoded = features.encode(*arguments)
+    encoded.features[..., channels] = 0
+    return encoded
 
-        def blinded(*arguments, channels=channels):
-            encoded = features.encode(*arguments)
-            encoded.features[..., list(channels)] = 0
-            return encoded
 
+def parts(data, out):
+    """Train and score with one input zeroed."""
+    for part, channels in ABLATED_CHANNELS.items():
+        encode = partial(encode_without, channels)
+        models = out / part
         with (
-            patch("ego_forecast_ros.training.usst.motion_data.encode", blinded),
-            patch("ego_forecast_ros.trajectories.realtime.encode", blinded),
+            patch("ego_forecast_ros.training.usst.motion_data.encode", encode),
+            patch("ego_forecast_ros.trajectories.realtime.encode", encode),
         ):
-            train(DATA, out := Path(sys.argv[3], part))
-            ratios = (ratio(errors(DATA / "motion/test" / name, models=out, adapt=False).values()) for name in TESTS)
-            print(f"without {part}:", *(f"{each:.3f}" for each in ratios), flush=True)
+            train_once(data, models, ABLATION_TRAINING_STEPS)
+            folders = [data / "motion/test" / name for name in TEST_SOURCES]
+            ratios = [ratio_to_baseline(folder, models=models, adapt=False) for folder in folders]
+        print(f"without {part}:", *(f"{ratio:.3f}" for ratio in ratios), flush=True)
 
 
-def sources():
-    for fold in FOLDS:
-        out = Path(sys.argv[3], fold[0])
-        (kept := out / "data/motion/train").mkdir(parents=True, exist_ok=True)
-        for source in (DATA / "motion/train").iterdir():
-            if source.is_dir() and source.name not in fold and not (kept / source.name).exists():
-                (kept / source.name).symlink_to(source.resolve())
-        train(out / "data", out)
-        for name in fold[:4] if fold is FOLDS[0] else fold[:1]:
-            folder = DATA / "motion" / ("test" if name in TESTS else "train") / name
-            print(
-                name,
-                *(f"{ratio(errors(folder, models=out, adapt=adapt).values()):.3f}" for adapt in (False, True)),
-                flush=True,
-            )
+def link_training_sources(data, corpus, left_out):
+    folder = corpus / "motion/train"
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in (data / "motion/train").iterdir():
+        link = folder / source.name
+        if source.is_dir() and source.name not in left_out and not link.exists():
+            link.symlink_to(source.resolve())
 
 
-def share_in_view(path):
-    palms_m, poses = read_motion(path)
-    local_m = untransform_each((still_head(palms_m, 0.6, np.pi / 4, 0) if poses is None else poses)[:, None], palms_m)
-    return (abs(local_m[..., :2]) < local_m[..., 2:] * (0.7, 0.5)).all(2).any(1).mean()
+def sources(data, out):
+    """Score sources that training never saw, without adaptation and then with it."""
+    for left_out, scored in FOLDS:
+        models = out / left_out[0]
+        link_training_sources(data, models / "data", left_out)
+        train_once(models / "data", models, FOLD_TRAINING_STEPS)
+        for name in scored:
+            split = "test" if name in TEST_SOURCES else "train"
+            folder = data / "motion" / split / name
+            ratios = [ratio_to_baseline(folder, models=models, adapt=adapt) for adapt in (False, True)]
+            print(name, *(f"{ratio:.3f}" for ratio in ratios), flush=True)
 
 
-def scenes():
-    """40 s from each source, of the recordings whose hands are most in the rendered camera's view."""
-    for seed, name in enumerate(TESTS, start=21):
-        forecaster, scorer = Forecaster("cpu"), Scorer()
-        for path in sorted((DATA / "motion/test" / name).glob("*.npz"), key=share_in_view, reverse=True):
-            if scorer.duration_s < 40:
-                for moment in scene_moments(Scene(seed, 40, path, (424, 318)), forecaster, Job(path)):
-                    scorer.add(moment)
-                forecaster.reset()
+def fraction_in_view(path):
+    """Of a recording's frames, those with a palm in the rendered camera's view."""
+    palms_m, world_T_camera = read_palms_and_camera(path)
+    palms_camera_m = untransform_each(world_T_camera[:, None], palms_m)
+    return is_in_view(palms_camera_m, SCENE_TAN_HALF_VIEW).any(1).mean()
+
+
+def scenes(data):
+    """From each source, render the recordings whose hands are most in view."""
+    for seed, name in enumerate(TEST_SOURCES, start=FIRST_SEED):
+        forecaster = Forecaster("cpu")
+        scorer = Scorer()
+        for path in sorted((data / "motion/test" / name).glob("*.npz"), key=fraction_in_view, reverse=True):
+            if scorer.duration_s >= SECONDS_PER_SOURCE:
+                break
+            for record in scene_records(Scene(seed, SECONDS_PER_SOURCE, path, SCENE_SIZE), forecaster):
+                scorer.add(record)
+            forecaster.reset()
         scorer.finish()
         scores = scorer.summary() | {"models": name, "truth": "the rendered truth", "notes": []}
-        lines = (line for line in aligned(table(scores, "world", False)) if "forecast" in line or "ahead" in line)
-        print(*facts(scores), *lines, sep="\n", flush=True)
+        headings, *rows = aligned(table(scores, "world", intervals=False))
+        print(*facts(scores), headings, *(row for row in rows if FORECAST in row), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
     configure_process()
-    {"rates": rates, "parts": parts, "sources": sources, "scenes": scenes}[sys.argv[1]]()
+    benchmark = {"rates": rates, "parts": parts, "sources": sources, "scenes": scenes}[sys.argv[1]]
+    benchmark(*map(Path, sys.argv[2:]))

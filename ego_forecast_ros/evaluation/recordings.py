@@ -1,17 +1,20 @@
-"""Score one recording: a camera's, the forecaster's own outputs, or the built-in scene."""
+"""Score one recording: a camera's, the forecaster node's own outputs, or the built-in scene."""
 
 import json
 import logging
+import math
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.evaluation.moments import Moment, moment_of, on_grid, output_prefixes, recorded_moments
+from ego_forecast_ros.evaluation.frame_record import FrameRecord, masks_on_grid, record_from_result
+from ego_forecast_ros.evaluation.node_outputs import node_prefixes, read_node_outputs
 from ego_forecast_ros.evaluation.scorer import Scorer
-from ego_forecast_ros.evaluation.truth import LATER_SEEN, Captured, TruthSources, into_true_world
+from ego_forecast_ros.evaluation.truth import LATER_SEEN, MotionCapture, TruthSources, move_to_true_world
+from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.recordings.bags.frames import has_camera
 from ego_forecast_ros.recordings.bags.reader import open_log
 from ego_forecast_ros.recordings.bags.storage import is_bag
@@ -22,94 +25,125 @@ from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import MAX_SCENE_S, SCENE_DURATION_S, SCENE_SEED
 from ego_forecast_ros.support.threads import read_ahead
 
-KIND, FORMAT_VERSION = "ego_forecast report", 1
+# What identifies a report.json.
+KIND = "ego_forecast report"
+FORMAT_VERSION = 1
+
 SCENE_TRUTH = "the rendered scene's ground truth"
+SCENE_NAME = re.compile(r"scene(?::(?P<seed>\d{1,9}))?")
 log = logging.getLogger(__name__)
 
 
+class _Source(NamedTuple):
+    records: Iterator[FrameRecord]
+    report: Report  # of what the recording lacked
+    models: str
+    truth: str = LATER_SEEN
+
+
 def score_recording(job: Job, sources: TruthSources, outputs: str | None = None) -> dict[str, Any]:
-    """`outputs` scores the recorded topics of that node, or of the only one if empty, even beside a camera's."""
-    scorer, truth = Scorer(), LATER_SEEN
+    """Return one entry of a report's `recordings`.
+
+    `outputs` scores the recorded topics of that node, or of the only one if it is empty, even beside a camera's.
+    """
+    scorer = Scorer()
     with ExitStack() as stack:
-        report, models = Report(str(job.recording)), "as recorded"
-        if scene := scene_named(job):
-            forecaster, truth = job.forecaster(), SCENE_TRUTH
-            moments, models = scene_moments(scene, forecaster, job), str(forecaster)
-        elif (recorded := _recorded(job, outputs, report, stack)) is not None:
-            moments = recorded
-        else:
-            frames, forecaster = job.open(), job.forecaster()
-            moments = (moment_of(frame, forecaster.step(frame)) for frame in read_ahead(frames))
-            report, models = frames.report, str(forecaster)
-        log.info("%s: %s", job.recording, models)
-        captured = Captured(sources, job.recording) if sources.truth_head and not scene else None
+        source = _open_scene(job) or _open_node_outputs(job, outputs, stack) or _open_camera(job)
+        log.info("%s: %s", job.recording, source.models)
+        use_capture = sources.truth_head and source.truth != SCENE_TRUTH
+        capture = MotionCapture(sources, job.recording) if use_capture else None
         try:
-            for moment in job.watch(moments):
-                if captured:
-                    captured.apply(moment)
-                scorer.add(moment)
+            for record in job.watch(source.records):
+                if capture:
+                    capture.apply(record)
+                scorer.add(record)
         except EgoForecastError as error:
             if not scorer.frames:
                 raise
-            report.note(f"reading stopped after {scorer.duration_s:.1f} s: {error}", partial=True)
+            source.report.note(f"reading stopped after {scorer.duration_s:.1f} s: {error}", partial=True)
     scorer.finish()
     if not scorer.frames:
         raise EgoForecastError(f"{job.recording} holds no frames to score")
-    if captured and not captured.matched:
+    if capture and not capture.matched_frames:
         raise EgoForecastError(
             f"{sources.truth_head} has no pose near any frame of {job.recording}; do the clocks agree?"
         )
     if interrupted():
-        report.note(f"interrupted after {scorer.duration_s:.1f} s", partial=True)
-    about = {"name": job.recording.name, "models": models, "truth": captured.description if captured else truth}
-    return about | {"partial": report.partial, "notes": report.notes} | scorer.summary()
+        source.report.note(f"interrupted after {scorer.duration_s:.1f} s", partial=True)
+    return {
+        "name": job.recording.name,
+        "models": source.models,
+        "truth": capture.description if capture else source.truth,
+        "partial": source.report.partial,
+        "notes": source.report.notes,
+        **scorer.summary(),
+    }
 
 
-def scene_named(job: Job) -> Scene | None:
-    """`scene` or `scene:SEED`, unless a file has that name."""
-    if job.recording.exists() or not (match := re.fullmatch(r"scene(?::(\d{1,9}))?", str(job.recording))):
-        return None
-    duration_s = job.start_s + (SCENE_DURATION_S if job.duration_s == float("inf") else job.duration_s)
-    if duration_s > MAX_SCENE_S:
-        raise EgoForecastError(f"the scene lasts {MAX_SCENE_S} s at most")
-    return Scene(int(match[1] or SCENE_SEED), duration_s)
-
-
-def scene_moments(scene: Scene, forecaster: Any, job: Job) -> Iterator[Moment]:
-    for frame, truth in within(((f.stamp_ns, (f, t)) for f, t in scene), job.start_s, job.duration_s):
-        moment = moment_of(frame, forecaster.step(frame))
-        into_true_world(moment, truth.world_T_camera, list(truth.palms_m))
-        moment.true_masks = on_grid(truth.hand_mask)
-        yield moment
-
-
-def _recorded(job: Job, outputs: str | None, report: Report, stack: ExitStack) -> Iterator[Moment] | None:
-    if outputs is None and not is_bag(job.recording):
-        return None
-    quiet = Report(report.name, quiet=True)
-    bag = stack.enter_context(open_log(job.recording, quiet))
-    prefixes = output_prefixes(bag)
-    if outputs is None and (has_camera(bag) or not prefixes):
-        return None
-    chosen = [prefix for prefix in prefixes if not outputs or prefix.strip("/") == outputs.strip("/")]
-    if len(chosen) != 1:
-        flags = " or ".join(f"--outputs {prefix.rstrip('/')}" for prefix in prefixes)
-        raise EgoForecastError(
-            f"{job.recording}: use {flags}" if flags else f"{job.recording} has no `trajectories` topic"
-        )
-    for note in quiet.notes:
-        report.note(note, quiet.partial)
-    return within(((m.stamp_ns, m) for m in recorded_moments(bag, chosen[0])), job.start_s, job.duration_s)
+def scene_records(
+    scene: Scene, forecaster: Forecaster, start_s: float = 0, duration_s: float = math.inf
+) -> Iterator[FrameRecord]:
+    """Forecast on a rendered scene, and attach its ground truth to each frame."""
+    stamped = ((frame.stamp_ns, (frame, truth)) for frame, truth in scene)
+    for frame, truth in within(stamped, start_s, duration_s):
+        record = record_from_result(frame, forecaster.step(frame))
+        move_to_true_world(record, truth.world_T_camera, truth.palms_m)
+        record.true_masks = masks_on_grid(truth.hand_mask)
+        yield record
 
 
 def read_report(path: Path) -> list[dict[str, Any]]:
-    """Return the recordings of an earlier report, named after its folder too."""
+    """Return the recordings of an earlier report, each with the report's folder put before its name."""
     try:
         report = json.loads(path.read_bytes())
-        if report["kind"] != KIND or report["format_version"] != FORMAT_VERSION:
-            raise ValueError(
-                f"its format version is {report['format_version']}, and this release reads {FORMAT_VERSION}"
-            )
-        return [scores | {"name": f"{path.resolve().parent.name}/{scores['name']}"} for scores in report["recordings"]]
+        version = report["format_version"]
+        if report["kind"] != KIND or version != FORMAT_VERSION:
+            raise ValueError(f"its format version is {version}, and this release reads {FORMAT_VERSION}")
+        folder = path.resolve().parent.name
+        return [scores | {"name": f"{folder}/{scores['name']}"} for scores in report["recordings"]]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise EgoForecastError(f"{path} is not a report from `ego-forecast evaluate`: {error}") from error
+
+
+def _open_scene(job: Job) -> _Source | None:
+    """None unless the recording is `scene` or `scene:SEED`, and no file has that name."""
+    match = SCENE_NAME.fullmatch(str(job.recording))
+    if not match or job.recording.exists():
+        return None
+    end_s = job.start_s + (SCENE_DURATION_S if math.isinf(job.duration_s) else job.duration_s)
+    if end_s > MAX_SCENE_S:
+        raise EgoForecastError(f"the scene lasts {MAX_SCENE_S} s at most")
+    scene = Scene(int(match["seed"] or SCENE_SEED), end_s)
+    forecaster = job.forecaster()
+    records = scene_records(scene, forecaster, job.start_s, job.duration_s)
+    return _Source(records, Report(str(job.recording)), str(forecaster), SCENE_TRUTH)
+
+
+def _open_node_outputs(job: Job, node: str | None, stack: ExitStack) -> _Source | None:
+    """None unless a node's outputs were asked for, or the recording is a bag of outputs without a camera."""
+    asked = node is not None
+    if not asked and not is_bag(job.recording):
+        return None
+    report = Report(str(job.recording), quiet=True)  # a camera's bag is opened again, and must not warn twice
+    bag = stack.enter_context(open_log(job.recording, report))
+    prefixes = node_prefixes(bag)
+    if not asked and (has_camera(bag) or not prefixes):
+        return None
+    if not prefixes:
+        raise EgoForecastError(f"{job.recording} has no `trajectories` topic")
+    chosen = [prefix for prefix in prefixes if not node or prefix.strip("/") == node.strip("/")]
+    if len(chosen) != 1:
+        flags = " or ".join(f"--outputs {prefix.rstrip('/')}" for prefix in prefixes)
+        raise EgoForecastError(f"{job.recording}: use {flags}")
+    for note in report.notes:
+        log.warning("%s: %s", report.name, note)
+    report.quiet = False
+    stamped = ((record.stamp_ns, record) for record in read_node_outputs(bag, chosen[0]))
+    return _Source(within(stamped, job.start_s, job.duration_s), report, "as recorded")
+
+
+def _open_camera(job: Job) -> _Source:
+    frames = job.open()
+    forecaster = job.forecaster()
+    records = (record_from_result(frame, forecaster.step(frame)) for frame in read_ahead(frames))
+    return _Source(records, frames.report, str(forecaster))

@@ -1,14 +1,13 @@
 """Ground truth: from the built-in scene, or from motion capture."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.evaluation.moments import Moment
+from ego_forecast_ros.evaluation.frame_record import FrameRecord
 from ego_forecast_ros.geometry.poses import Estimate, invert, transform
 from ego_forecast_ros.head.external import PoseTrack, parse_mount
 from ego_forecast_ros.messages.images import stamp_of
@@ -20,6 +19,7 @@ from ego_forecast_ros.recordings.tum import read_tum
 from ego_forecast_ros.settings import NO_MOUNT
 
 TRUE_WORLD = "ground truth"
+MOTION_CAPTURE = "ground truth from motion capture"
 LATER_SEEN = "where the hand was later seen, which covers only hands still in view"
 
 
@@ -38,42 +38,44 @@ class TruthSources:
             raise EgoForecastError("true hands need --truth-head too, which ties their frame to the camera")
 
 
-class Captured:
+class MotionCapture:
     def __init__(self, sources: TruthSources, recording: Path) -> None:
         self._head = _read_track(sources.truth_head, recording, parse_mount(sources.mount))
-        self._hands = [
-            _read_track(name, recording) if name else None for name in (sources.truth_left, sources.truth_right)
-        ]
-        self.matched = 0
-        self.description = (
-            "ground truth from motion capture"
-            if any(self._hands)
-            else f"{LATER_SEEN}, placed by the head's ground truth"
-        )
+        hand_sources = sources.truth_left, sources.truth_right
+        self._hands = [_read_track(source, recording) if source else None for source in hand_sources]
+        self.matched_frames = 0
+        self.description = MOTION_CAPTURE if any(self._hands) else f"{LATER_SEEN}, placed by the head's ground truth"
 
-    def apply(self, moment: Moment) -> None:
-        head, palms_m = self._head.at(moment.stamp_ns), None
-        self.matched += head is not None
-        if any(self._hands):
-            hands = [track and track.at(moment.stamp_ns) for track in self._hands]
-            palms_m = [hand.pose[:3, 3] if hand else np.full(3, np.nan) for hand in hands]
-        into_true_world(moment, head.pose if head else None, palms_m)
+    def apply(self, record: FrameRecord) -> None:
+        head = self._head.at(record.stamp_ns)
+        self.matched_frames += head is not None
+        palms_m = np.array([_position_at(track, record.stamp_ns) for track in self._hands])
+        move_to_true_world(record, head.pose if head else None, palms_m if any(self._hands) else None)
 
 
-def into_true_world(moment: Moment, true_T_camera: np.ndarray | None, palms_m: Sequence[np.ndarray] | None) -> None:
-    """Each forecast is placed by the camera at its own moment, so only the drift within its past counts against it."""
-    if moment.world_T_camera is None or true_T_camera is None:
-        moment.paths_m = np.full_like(moment.paths_m, np.nan)
+def move_to_true_world(record: FrameRecord, true_T_camera: np.ndarray | None, palms_m: np.ndarray | None) -> None:
+    """Each forecast is placed by the camera's true pose at its stamp, so earlier drift does not count against it."""
+    if record.world_T_camera is None or true_T_camera is None:
+        record.paths_m = np.full_like(record.paths_m, np.nan)
     else:
-        true_T_world = true_T_camera @ invert(moment.world_T_camera)
-        moment.paths_m = transform(true_T_world, moment.paths_m)
-        moment.covariances_m2 = true_T_world[:3, :3] @ moment.covariances_m2 @ true_T_world[:3, :3].T
-    moment.world, moment.world_T_camera = TRUE_WORLD, true_T_camera
-    moment.true_palms_m = None if palms_m is None else np.array(palms_m)
+        true_T_world = true_T_camera @ invert(record.world_T_camera)
+        rotation = true_T_world[:3, :3]
+        record.paths_m = transform(true_T_world, record.paths_m)
+        record.covariances_m2 = rotation @ record.covariances_m2 @ rotation.T
+    record.world_frame = TRUE_WORLD
+    record.world_T_camera = true_T_camera
+    record.true_palms_m = palms_m
+
+
+def _position_at(track: PoseTrack | None, stamp_ns: int) -> np.ndarray:
+    estimate = track.at(stamp_ns) if track else None
+    return estimate.pose[:3, 3] if estimate else np.full(3, np.nan)
 
 
 def _read_track(name: str, recording: Path, body_T_camera: np.ndarray | None = None) -> PoseTrack:
-    track, path, topics = PoseTrack(body_T_camera, kept=math.inf), Path(name).expanduser(), []
+    track = PoseTrack(body_T_camera, kept=math.inf)
+    path = Path(name).expanduser()
+    topics = []
     if path.is_file():
         for stamp_ns, pose in read_tum(path):
             track.add(stamp_ns, None if pose is None else Estimate(pose))

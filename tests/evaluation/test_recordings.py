@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 
 from ego_forecast_ros.cli.main import main
 from ego_forecast_ros.drawing.viewer import Viewer
-from ego_forecast_ros.evaluation.moments import Moment
+from ego_forecast_ros.evaluation.frame_record import FrameRecord
 from ego_forecast_ros.evaluation.scorer import Scorer
 from ego_forecast_ros.recordings.tum import tum_line
 from ego_forecast_ros.scene.bag import write_bag
@@ -31,13 +31,13 @@ def steady(index, rate_hz=30, bias_m=0.02, sigma_m=0.01, **changes):
     """Both hands move along x at 0.3 m/s, and each forecast is off along y by `bias_m`."""
     paths_m = np.tile((index / rate_hz + TIMES_S) * [0.3, 0, 0] + (TIMES_S > 0) * [0, bias_m, 0], (2, 1, 1))
     covariances_m2 = np.tile(sigma_m**2 * np.eye(3), (2, 30, 1, 1))
-    return replace(Moment(stamp(index, rate_hz), ("forecast",) * 2, paths_m, covariances_m2), **changes)
+    return replace(FrameRecord(stamp(index, rate_hz), ("forecast",) * 2, paths_m, covariances_m2), **changes)
 
 
-def score(moments):
+def score(records):
     scorer = Scorer()
-    for moment in moments:
-        scorer.add(moment)
+    for record in records:
+        scorer.add(record)
     scorer.finish()
     return scorer.summary()
 
@@ -62,10 +62,10 @@ def test_errors_on_a_steady_motion_are_exact(rate_hz):
 
 def test_gaussian_errors_are_reported_as_calibrated_within_their_interval():
     rng = np.random.default_rng(0)
-    moments = [steady(index, bias_m=0) for index in range(1500)]
-    for moment in moments:
-        moment.paths_m[:, 1:] += rng.normal(0, 0.01, (2, 1, 3))
-    world = score(moments)["world"]
+    records = [steady(index, bias_m=0) for index in range(1500)]
+    for record in records:
+        record.paths_m[:, 1:] += rng.normal(0, 0.01, (2, 1, 3))
+    world = score(records)["world"]
     assert_allclose(world["calibration"]["1 s"], world["calibration"]["x"], atol=0.03)
     low, high = row(world["rows"], method="forecast", horizon_s=1.0)["ade"]["interval"]
     assert low < 0.01 * 2 * np.sqrt(2 / np.pi) < high < 1.05 * low
@@ -73,18 +73,18 @@ def test_gaussian_errors_are_reported_as_calibrated_within_their_interval():
 
 def test_missing_the_hard_forecasts_never_improves_a_score():
     made = [steady(index, bias_m=0.08 if index % 10 == 0 else 0.01) for index in range(300)]
-    whole, evasive = score(made), score(Moment(m.stamp_ns) if n % 10 == 0 < n else m for n, m in enumerate(made))
+    whole, evasive = score(made), score(FrameRecord(m.stamp_ns) if n % 10 == 0 < n else m for n, m in enumerate(made))
     assert figure(evasive, "forecast", "ade") > figure(whole, "forecast", "ade")
     assert figure(evasive, "forecast", "coverage", 0.1) <= figure(whole, "forecast", "coverage", 0.1) + 1e-9
     assert (evasive["world"]["missed"], evasive["states"]["dropped"]) == (58, pytest.approx(29 / 300))
 
 
 def test_no_outcome_is_taken_from_across_a_break_in_the_odometry():
-    moments = [steady(index) for index in range(200)]
-    moments[100] = Moment(stamp(100), ("odometry lost",) * 2)
-    for moment in moments[101:]:
-        moment.paths_m += 5
-    assert figure(score(moments), "forecast", "fde") == pytest.approx(0.02)
+    records = [steady(index) for index in range(200)]
+    records[100] = FrameRecord(stamp(100), ("odometry lost",) * 2)
+    for record in records[101:]:
+        record.paths_m += 5
+    assert figure(score(records), "forecast", "fde") == pytest.approx(0.02)
 
 
 def test_mask_scores_on_a_sliding_square_are_exact():
@@ -96,7 +96,9 @@ def test_mask_scores_on_a_sliding_square_are_exact():
     def forecast(index):
         return np.array([square(index + 1)[1], square(index + 20)[1], square(index)[1]])
 
-    summary = score(Moment(stamp(n), ("no depth",) * 2, masks=square(n), future_masks=forecast(n)) for n in range(40))
+    summary = score(
+        FrameRecord(stamp(n), ("no depth",) * 2, masks=square(n), future_masks=forecast(n)) for n in range(40)
+    )
     assert figure(summary, "forecast", "f1", 1 / 30, "masks") == 100
     assert (
         figure(summary, "forecast", "precision", 0.5, "masks")

@@ -20,34 +20,38 @@ class Track:
 
     video: Path
     first_frame: int
-    size: tuple[int, int]  # that `intrinsics` are for
+    size: tuple[int, int]  # the image size that `intrinsics` describe
     intrinsics: Intrinsics | None
-    palms: np.ndarray  # (N, 2, 2), in centred shares of each frame's own image
+    palms: np.ndarray  # (N, 2, 2), in normalised coordinates of each frame's own image
     palms_m: np.ndarray  # (N, 2, 3), in the world
     world_T_camera: np.ndarray  # (N, 4, 4)
 
 
 @dataclass(frozen=True, eq=False)
 class MaskClip:
-    """A stretch of video, and what follows it."""
+    """The observed frames of a video, and the labels of what follows them."""
 
     video: Path
     observed: range | None  # frame indices; None is the whole video
-    # Loads masks (3, h, w) from 0 to 1, either hand, and head motion in the `paper` layout at any resolution.
+    # Loads the masks of either hand (3, h, w), from 0 to 1, and head motion in the `paper` layout at any resolution.
     future: Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 class Dataset:
+    """A subclass sets `has_tracks` and implements `_tracks`, or `has_masks` and `_mask_clips`, or both."""
+
     name: str
+    marker: str  # the file or folder by which its layout is recognised
     splits: Sequence[str] = ("train", "val", "test")
-    normalisation = "egopat3d"  # for `paper` USST
-    # How tracks are cut into USST's samples: their length, the stride between them (None takes only the first), and
-    # the shortest stretch that still makes one.
-    sample_length, shortest_sample = 40, 20
-    sample_stride: int | None = 10
+    epochs: int  # of the paper's training schedule
+    has_tracks = False
+    has_masks = False
     horizons_s: Sequence[float] = MASK_HORIZONS_S
-    epochs: int  # of the paper's schedule
-    has_tracks = has_masks = False
+    normalisation = "egopat3d"  # for `paper` USST
+    # How tracks are cut into USST's samples, in frames.
+    sample_length = 40
+    sample_stride: int | None = 10  # None takes only the first sample of each track
+    shortest_sample = 20
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -79,7 +83,8 @@ class Dataset:
     def _nonempty(self, split: str, read: Callable[[str], Iterator]) -> list:
         if split not in self.splits:
             raise EgoForecastError(f"{self} has the splits {', '.join(self.splits)}, not {split!r}")
-        if not (items := list(read(split))):
+        items = list(read(split))
+        if not items:
             raise EgoForecastError(f"{self} has nothing in its {split} split")
         return items
 
@@ -98,6 +103,7 @@ def expecting(path: Path, content: str) -> Iterator[None]:
 
 
 def existing(path: Path, content: str) -> Path:
+    """Return the path, or say what is missing."""
     with expecting(path, content):
         return path
 
@@ -111,7 +117,7 @@ def read_names(path: Path) -> list[str]:
 
 
 def one_hand(track: np.ndarray, hand: int) -> np.ndarray:
-    """Lay one hand's track (N, D) into (N, 2, D)."""
+    """From one hand's track (N, D), make that of both (N, 2, D), with the other hand unknown."""
     both = np.full((len(track), 2, track.shape[1]), np.nan)
     both[:, hand] = track
     return both

@@ -14,11 +14,15 @@ from ego_forecast_ros.masks.head_motion import resize_maps
 from ego_forecast_ros.networks.shapes import PAPER_INTERVALS
 from ego_forecast_ros.recordings.video import read_video
 
-FLOW_STEPS = 2 * PAPER_INTERVALS
-FLOW_CELL_PX = 8
+FLOW_STEPS = 2 * PAPER_INTERVALS  # flow images in each clip's future
+FLOW_CELL_PX = 8  # flow is kept at an eighth of its size
+EPIC_STACKED_MASKS = 3
+EGTEA_SIZE = (340, 256)
+EGTEA_HZ = 24
+EGTEA_HORIZON_FRAMES = (1, 6, 12)
 EGTEA_FLOW_FRAMES = (1, 3, 5, 7, 9, 10, 11, 12)
-EGTEA_SIZE, EGTEA_HZ = (340, 256), 24
-HORIZON_FOLDERS = ("label_short", "label_middle", "label_long")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+EGTEA_HORIZON_FOLDERS = ("label_short", "label_middle", "label_long")
 
 
 class _MaskSet(Dataset):
@@ -26,31 +30,39 @@ class _MaskSet(Dataset):
 
     def _mask_clips(self, split: str) -> Iterator[MaskClip]:
         for name in read_names(self.root / f"{split}.csv"):
-            yield MaskClip(existing(self.root / "data" / f"{name}.mp4", "a clip"), None, partial(self._future, name))
+            video = existing(self.root / "data" / f"{name}.mp4", "a clip")
+            yield MaskClip(video, observed=None, future=partial(self._future, name))
 
     def _future(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Flow keeps both components and is averaged over pairs of steps; the authors' loaders do neither."""
         flow = self._flow_bytes(name)
-        coarse = resize_maps(flow, (flow.shape[3] // FLOW_CELL_PX, flow.shape[2] // FLOW_CELL_PX))
-        motion = coarse.reshape(2, PAPER_INTERVALS, -1, *coarse.shape[2:]).mean(2) * (2 / 255) - 1
+        height, width = flow.shape[2:]
+        coarse = resize_maps(flow, (width // FLOW_CELL_PX, height // FLOW_CELL_PX))
+        by_interval = coarse.reshape(2, PAPER_INTERVALS, -1, *coarse.shape[2:]).mean(2)
+        motion = by_interval * (2 / 255) - 1  # from bytes to the range -1 to 1
         return self._mask_bytes(name) / np.float32(255), motion
 
     def _mask_bytes(self, name: str) -> np.ndarray:
+        """The mask (3, H, W) at each horizon."""
         raise NotImplementedError
 
     def _flow_bytes(self, name: str) -> np.ndarray:
+        """Both components (2, FLOW_STEPS, H, W) of the future flow."""
         raise NotImplementedError
 
 
 class Epic(_MaskSet):
-    name, marker, epochs = "EPIC-Kitchens", "label", 120
+    name = "EPIC-Kitchens"
+    marker = "label"
+    epochs = 120
 
     def _mask_bytes(self, name: str) -> np.ndarray:
         path = self.root / self.marker / name / "label.jpg"
         stacked = _read_grey(path, "three masks, one above the other")
-        if len(stacked) % 3 or len(stacked) <= stacked.shape[1]:
-            raise EgoForecastError(f"{path} is {stacked.shape[::-1]}; expected three masks stacked, such as (456, 768)")
-        return stacked.reshape(3, -1, stacked.shape[1])
+        height, width = stacked.shape
+        if height % EPIC_STACKED_MASKS or height <= width:
+            raise EgoForecastError(f"{path} is {(width, height)}; expected three masks stacked, such as (456, 768)")
+        return stacked.reshape(EPIC_STACKED_MASKS, -1, width)
 
     def _flow_bytes(self, name: str) -> np.ndarray:
         components = []
@@ -59,18 +71,22 @@ class Epic(_MaskSet):
             frames = [frame.rgb[..., 0] for frame in read_video(path)]
             if not frames:
                 raise EgoForecastError(f"{path} holds no frames")
-            components.append([frames[n] for n in np.linspace(0, len(frames) - 1, FLOW_STEPS).astype(int)])
+            indices = np.linspace(0, len(frames) - 1, FLOW_STEPS).astype(int)
+            components.append([frames[index] for index in indices])
         return np.array(components)
 
 
 class Egtea(_MaskSet):
-    name, marker, epochs = "EGTEA", HORIZON_FOLDERS[0], 90
-    horizons_s = tuple(frames / EGTEA_HZ for frames in (1, 6, 12))
+    name = "EGTEA"
+    marker = EGTEA_HORIZON_FOLDERS[0]
+    epochs = 90
+    horizons_s = tuple(frames / EGTEA_HZ for frames in EGTEA_HORIZON_FRAMES)
 
     def _mask_bytes(self, name: str) -> np.ndarray:
         masks = []
-        for folder in (self.root / horizon / name for horizon in HORIZON_FOLDERS):
-            images = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".png", ".jpg", ".jpeg"))
+        for horizon_folder in EGTEA_HORIZON_FOLDERS:
+            folder = self.root / horizon_folder / name
+            images = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
             if not images:
                 raise EgoForecastError(f"{folder} holds no image; expected the mask at this horizon")
             masks.append(cv2.resize(_read_grey(images[-1], "a mask"), EGTEA_SIZE))
@@ -78,8 +94,11 @@ class Egtea(_MaskSet):
 
     def _flow_bytes(self, name: str) -> np.ndarray:
         folder = self.root / "head" / name
-        paths = [[folder / f"flow_{axis}_{n:05d}.jpg" for n in EGTEA_FLOW_FRAMES] for axis in "xy"]
-        return np.array([[cv2.resize(_read_grey(path, "a flow image"), EGTEA_SIZE) for path in row] for row in paths])
+        components = []
+        for axis in "xy":
+            paths = [folder / f"flow_{axis}_{frame:05d}.jpg" for frame in EGTEA_FLOW_FRAMES]
+            components.append([cv2.resize(_read_grey(path, "a flow image"), EGTEA_SIZE) for path in paths])
+        return np.array(components)
 
 
 def _read_grey(path: Path, content: str) -> np.ndarray:

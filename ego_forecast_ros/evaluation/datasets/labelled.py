@@ -14,21 +14,30 @@ from ego_forecast_ros.networks.egogan_paper_inputs import PAPER_SPAN_STEPS
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS
 
 FORMAT_VERSION = 1
-MASK_CLIP_STRIDE = 5
-CONTENT = "a clip's labels, from `ego-forecast label`"
+MASK_CLIP_STRIDE = 5  # frames between the mask clips that are cut from one video
+LABELS_CONTENT = "a clip's labels, from `ego-forecast label`"
 
 
 class Labelled(Dataset):
-    name, marker, epochs, has_tracks, has_masks = "labelled recordings", "dataset.json", 100, True, True
+    name = "labelled recordings"
+    marker = "dataset.json"
     splits = ("train", "val", "all")
+    epochs = 100
+    has_tracks = True
+    has_masks = True
 
     def clips(self, split: str) -> list[Path]:
         """Each clip's video; its labels are the .npz beside it."""
-        return self._nonempty(split, lambda split: (video for video, _ in self._entries(split)))
+        return self._nonempty(split, self._videos)
+
+    def _videos(self, split: str) -> Iterator[Path]:
+        return (video for video, _ in self._entries(split))
 
     def _entries(self, split: str) -> list[tuple[Path, dict]]:
-        with expecting(self.root / self.marker, f"the index of a labelled set, format version {FORMAT_VERSION}"):
-            index = json.loads((self.root / self.marker).read_bytes())
+        """Each clip's video, and its entry in the index."""
+        path = self.root / self.marker
+        with expecting(path, f"the index of a labelled set, format version {FORMAT_VERSION}"):
+            index = json.loads(path.read_bytes())
             if index["format_version"] != FORMAT_VERSION:
                 raise ValueError(f"its format version is {index['format_version']}")
             chosen = [clip for clip in index["clips"] if split in (clip["split"], "all")]
@@ -36,19 +45,31 @@ class Labelled(Dataset):
 
     def _tracks(self, split: str) -> Iterator[Track]:
         for video, clip in self._entries(split):
-            with expecting(video.with_suffix(".npz"), CONTENT), np.load(video.with_suffix(".npz")) as labels:
-                size, camera = (clip["width"], clip["height"]), clip["intrinsics"] and Intrinsics(**clip["intrinsics"])
-                tracks = normalise_px(labels["palms_px"], size), labels["hands"], labels["world_T_head"]
-            yield Track(video, 0, size, camera, *tracks)
+            path = video.with_suffix(".npz")
+            with expecting(path, LABELS_CONTENT), np.load(path) as labels:
+                size = clip["width"], clip["height"]
+                track = Track(
+                    video=video,
+                    first_frame=0,
+                    size=size,
+                    intrinsics=Intrinsics(**clip["intrinsics"]) if clip["intrinsics"] else None,
+                    palms=normalise_px(labels["palms_px"], size),
+                    palms_m=labels["hands"],
+                    world_T_camera=labels["world_T_head"],
+                )
+            yield track
 
     def _mask_clips(self, split: str) -> Iterator[MaskClip]:
         for video, clip in self._entries(split):
+            aspect = clip["width"] / clip["height"]
             for end in range(PAPER_SPAN_STEPS, clip["frames"] - FUTURE_STEPS + 1, MASK_CLIP_STRIDE):
-                future = partial(_future, video.with_suffix(".npz"), end - 1, clip["width"] / clip["height"])
-                yield MaskClip(video, range(end - PAPER_SPAN_STEPS, end), future)
+                observed = range(end - PAPER_SPAN_STEPS, end)
+                yield MaskClip(video, observed, partial(_future, video.with_suffix(".npz"), observed[-1], aspect))
 
 
-def _future(path: Path, now: int, aspect: float) -> tuple[np.ndarray, np.ndarray]:
-    with expecting(path, CONTENT), np.load(path) as labels:
-        masks = labels["masks"][np.add(now, MASK_HORIZON_STEPS)] > 0
-        return masks.astype(np.float32), paper_motion(labels["head_flow"][now + 1 : now + 1 + FUTURE_STEPS], aspect)
+def _future(path: Path, last_observed: int, aspect: float) -> tuple[np.ndarray, np.ndarray]:
+    with expecting(path, LABELS_CONTENT), np.load(path) as labels:
+        masks = labels["masks"][np.add(last_observed, MASK_HORIZON_STEPS)] > 0
+        first_future = last_observed + 1
+        flow = labels["head_flow"][first_future : first_future + FUTURE_STEPS]
+        return masks.astype(np.float32), paper_motion(flow, aspect)

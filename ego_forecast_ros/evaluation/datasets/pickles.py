@@ -10,8 +10,8 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 
-# NumPy 1 and 2 pickle these under different module names; asking an array finds this version's.
-_NUMPY: dict[tuple[str, str], Any] = {
+# The functions that NumPy's pickles call. Their modules are private, so each is found through the pickle protocol.
+_NUMPY_FUNCTIONS: dict[tuple[str, str], Any] = {
     ("multiarray", "_reconstruct"): np.zeros(1).__reduce__()[0],
     ("multiarray", "scalar"): np.float64(0).__reduce__()[0],
     ("numeric", "_frombuffer"): np.zeros(1).__reduce_ex__(5)[0],
@@ -21,7 +21,11 @@ ALLOWED: dict[tuple[str, str], Any] = {
     ("numpy", "dtype"): np.dtype,
     ("collections", "OrderedDict"): OrderedDict,
     ("_codecs", "encode"): lambda text, _: codecs.latin_1_encode(text)[0],  # how protocol 2 stores bytes
-    **{(f"numpy.{core}.{module}", name): f for (module, name), f in _NUMPY.items() for core in ("core", "_core")},
+    **{
+        (f"{package}.{module}", name): function
+        for package in ("numpy.core", "numpy._core")  # as NumPy 1 and NumPy 2 name it
+        for (module, name), function in _NUMPY_FUNCTIONS.items()
+    },
 }
 
 

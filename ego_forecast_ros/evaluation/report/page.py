@@ -1,10 +1,12 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
 from html import escape
+from typing import Any
 
-from ego_forecast_ros.evaluation.report import plots
-from ego_forecast_ros.evaluation.report.tables import PARTS, Scores, comparison, facts, table, title, verdict
-from ego_forecast_ros.evaluation.tally import FORECAST
+from ego_forecast_ros.evaluation.baselines import FORECAST
+from ego_forecast_ros.evaluation.report.plots import line_plot, stage_plot
+from ego_forecast_ros.evaluation.report.tables import PARTS, Scores, Table, comparison, facts, table, title, verdict
+from ego_forecast_ros.masks.features import MASK_THRESHOLD
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff }
@@ -18,7 +20,7 @@ tr.ours { background: #e8f2f9 }
 small, .key { color: #595959; font-size: 12px }
 .row { display: grid; grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)); gap: 18px; margin: 16px 0 }
 figure { margin: 0 } figcaption { font-weight: 600 } img { width: 100% }
-svg text { font-size: 11px; fill: #444 }
+svg text { fill: #444 }
 polyline { fill: none } .grid { stroke: #e4e4e4 } .ideal { stroke: #444; stroke-dasharray: 3 4 }
 .line { stroke-width: 2.2; stroke-linecap: round; stroke-linejoin: round }
 .key span { margin-right: 8px; white-space: nowrap }
@@ -26,64 +28,72 @@ polyline { fill: none } .grid { stroke: #e4e4e4 } .ideal { stroke: #444; stroke-
 """
 METHOD = (
     "ADE is the mean error up to that time, and FDE the error at it. Brackets hold 95% confidence intervals, from "
-    "resampling stretches of time; they need 8 s of hands. A hand seen within the last second but not forecast is "
+    "resampling blocks of time; they need 8 s of hands. A hand seen within the last second but not forecast is "
     "missed: it takes the worst baseline's error, and counts as outside its region. A baseline's region is the one "
     "sphere that holds 95% of its errors, chosen in hindsight. Only the 95% level is calibrated: real errors have "
-    "heavier tails than a Gaussian. Masks are of either hand, on a 64x48 grid, at a probability of 0.35."
+    "heavier tails than a Gaussian. Masks are of either hand, on a 64x48 grid, at a probability of "
+    f"{MASK_THRESHOLD}."
 )
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-UNITS = {"world": "cm", "image": "% of image"}
+PICTURES_KEY = (
+    "Above: the forecast for the next second in the hand's colour, and the outcome in white. "
+    "Below: half a second later, with the mask that was forecast for then."
+)
+CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# The unit in which each part's errors are shown, and the scale from the unit in which they are stored.
+ERROR_UNITS = {"world": "cm", "image": "% of image"}
+ERROR_SCALE = 100
 
 
 def as_html(recordings: list[Scores]) -> str:
-    overview = (
-        ["<h2>Side by side, one second ahead</h2>", _table(comparison(recordings))] if len(recordings) > 1 else []
-    )
-    return "\n".join(
-        [
-            '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
-            f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
-            f"<title>ego_forecast report</title><style>{STYLE}</style><h1>ego_forecast report</h1>",
-            *overview,
-            *(part for scores in recordings for part in _section(scores)),
-            f"<h2>Method</h2><p>{escape(METHOD)}</p></html>",
-        ]
-    )
+    elements = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">',
+        f"<title>ego_forecast report</title><style>{STYLE}</style><h1>ego_forecast report</h1>",
+    ]
+    if len(recordings) > 1:
+        elements += ["<h2>Side by side, one second ahead</h2>", _table(comparison(recordings))]
+    for scores in recordings:
+        elements += _section(scores)
+    elements.append(f"<h2>Method</h2><p>{escape(METHOD)}</p></html>")
+    return "\n".join(elements)
 
 
 def _section(scores: Scores) -> list[str]:
-    parts = [f"<h2>{escape(title(scores))}</h2>", f'<p class="verdict">{escape(verdict(scores))}</p>']
-    parts.append("<ul>" + "".join(f"<li>{escape(fact)}</li>" for fact in facts(scores)) + "</ul>")
+    items = "".join(f"<li>{escape(fact)}</li>" for fact in facts(scores))
+    elements = [
+        f"<h2>{escape(title(scores))}</h2>",
+        f'<p class="verdict">{escape(verdict(scores))}</p>',
+        f"<ul>{items}</ul>",
+    ]
     if scores["pictures"]:
-        parts += [
-            "<h3>Moments of a moving hand</h3>",
-            _row([_picture(p, scores["pictures_of"]) for p in scores["pictures"]]),
-        ]
-        parts.append(
-            "<small>Above: the forecast for the next second in the hand's colour, and the outcome in white. "
-            "Below: half a second later, with the mask that was forecast for then.</small>"
+        pictures = [_picture(picture, ERROR_UNITS[scores["pictures_of"]]) for picture in scores["pictures"]]
+        elements += ["<h3>Examples of a moving hand</h3>", _row(pictures), f"<small>{PICTURES_KEY}</small>"]
+    for part in PARTS:
+        if scores[part]:
+            elements += [f"<h3>{PARTS[part].title}</h3>", _table(table(scores, part)), _row(_plots(scores, part))]
+    if scores["stages"]:
+        elements.append(_row([stage_plot("Time per stage", scores["stages"])]))
+    return elements
+
+
+def _plots(scores: Scores, part: str) -> list[str]:
+    figures = scores[part]
+    plots = []
+    if part in ERROR_UNITS:
+        unit = ERROR_UNITS[part]
+        plots.append(line_plot("Error by horizon", figures["by_horizon"], "seconds ahead", unit, ERROR_SCALE))
+        plots.append(
+            line_plot("Error over time", figures["over_time"], "seconds into the recording", unit, ERROR_SCALE)
         )
-    for part, (heading, _) in PARTS.items():
-        if figures := scores[part]:
-            drawn = []
-            if part in UNITS:
-                drawn.append(plots.lines("Error by horizon", figures["by_horizon"], "seconds ahead", UNITS[part], 100))
-                drawn.append(
-                    plots.lines("Error over time", figures["over_time"], "seconds into the recording", UNITS[part], 100)
-                )
-            if figures["calibration"]:
-                drawn.append(
-                    plots.lines(
-                        "Calibration", figures["calibration"], "stated probability", "share that came true", 1, True
-                    )
-                )
-            parts += [f"<h3>{heading}</h3>", _table(table(scores, part)), _row(drawn)]
-    return parts + ([_row([plots.bars("Time per stage", scores["stages"])])] if scores["stages"] else [])
+    if figures["calibration"]:
+        labels = "stated probability", "fraction that came true"
+        plots.append(line_plot("Calibration", figures["calibration"], *labels, diagonal=True))
+    return plots
 
 
-def _picture(picture: dict, space: str) -> str:
-    about = f"{picture['hand']} hand at {picture['time_s']:.1f} s, ADE {100 * picture['ade']:.1f} {UNITS[space]}"
-    caption = escape(f"{picture['rank'].capitalize()}: {about}")
+def _picture(picture: dict[str, Any], unit: str) -> str:
+    where = f"{picture['hand']} hand at {picture['time_s']:.1f} s"
+    caption = escape(f"{picture['rank'].capitalize()}: {where}, ADE {ERROR_SCALE * picture['ade']:.1f} {unit}")
     image = f'<img alt="{caption}" src="data:image/jpeg;base64,{escape(picture["jpeg"])}">'
     return f"<figure><figcaption>{caption}</figcaption>{image}</figure>"
 
@@ -92,14 +102,20 @@ def _row(figures: list[str]) -> str:
     return f'<div class="row">{"".join(figures)}</div>'
 
 
-def _table(lines: list[list[str]]) -> str:
-    def cell(text: str) -> str:
-        value, bracket, interval = escape(text).partition(" (")
-        return f"<td>{value} <small>({interval}</small></td>" if bracket else f"<td>{value}</td>"
+def _table(lines: Table) -> str:
+    headings, *rows = lines
+    head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
+    body = "".join(map(_table_row, rows))
+    return f'<div class="scroll"><table><tr>{head}</tr>{body}</table></div>'
 
-    head = "".join(f"<th>{escape(heading)}</th>" for heading in lines[0])
-    rows = (
-        ("<tr class=ours>" if line[1] == FORECAST else "<tr>") + "".join(map(cell, line)) + "</tr>"
-        for line in lines[1:]
-    )
-    return f'<div class="scroll"><table><tr>{head}</tr>{"".join(rows)}</table></div>'
+
+def _table_row(cells: list[str]) -> str:
+    method = cells[1]
+    opening = "<tr class=ours>" if method == FORECAST else "<tr>"
+    return f"{opening}{''.join(map(_table_cell, cells))}</tr>"
+
+
+def _table_cell(text: str) -> str:
+    """An interval in brackets is set smaller."""
+    value, bracket, interval = escape(text).partition(" (")
+    return f"<td>{value} <small>({interval}</small></td>" if bracket else f"<td>{value}</td>"

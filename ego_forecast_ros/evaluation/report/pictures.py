@@ -3,63 +3,110 @@
 import base64
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from ego_forecast_ros.drawing.overlay import BLACK, HAND_COLOURS, WHITE
-from ego_forecast_ros.evaluation.moments import Moment
+from ego_forecast_ros.evaluation.frame_record import FrameRecord
 from ego_forecast_ros.geometry.camera import denormalise_px
 from ego_forecast_ros.geometry.poses import invert, transform
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.trajectories.types import HAND_NAMES
 
-STEPS_PER_DOUBLING = 6
-MIN_TRAVEL = 0.03  # metres, or shares of the image; a resting hand would always be the best
+EXAMPLE_HORIZON = 1  # which of the future masks a picture shows: the one for 0.5 s
+MIN_TRAVEL = 0.03  # in metres or normalised coordinates; a resting hand would always be the best
+BINS_PER_DOUBLING = 6  # of the error, so a bin is 12% wide
+MIN_ERROR = 1e-4  # smaller errors share the lowest bin
+
+SUBPIXEL_BITS = 4
+MAX_COORDINATE_PX = 1e4  # keeps OpenCV's fixed-point coordinates from overflowing
+OUTCOME_WIDTH_PX = 1
+FORECAST_WIDTH_PX = 2
+END_DOT_PX = 7
+OUTLINE_PX = 2
 
 
-class Gallery:
-    """Keeps one sample for each size of error, so any quantile can be shown at the end."""
+class Example(NamedTuple):
+    """One hand's forecast. Both paths (31, D) are in the world, or both in the image."""
+
+    time_s: float
+    hand: int
+    ade: float
+    forecast: np.ndarray
+    outcome: np.ndarray
+    record: FrameRecord
+    later: FrameRecord  # at `EXAMPLE_HORIZON`
+
+
+class ExamplePicker:
+    """Keeps a histogram of the errors and one example from each bin, so that the median can be shown at the end."""
 
     def __init__(self) -> None:
         self._counts: Counter[int] = Counter()
-        self._kept: dict[int, tuple[Any, ...]] = {}
+        self._examples: dict[int, Example] = {}
 
-    def offer(self, time_s: float, error: float, hand: int, then: Moment, later: Moment, paths: np.ndarray) -> None:
-        """`paths` (2, 31, D) are the forecast and the outcome."""
-        moving = np.linalg.norm(paths[1] - paths[1, 0], axis=1).max() > MIN_TRAVEL
-        if moving and then.picture is not None and later.picture is not None:
-            size = round(STEPS_PER_DOUBLING * math.log2(max(error, 1e-4)))
-            self._counts[size] += 1
-            self._kept.setdefault(size, (time_s, error, hand, then, later, paths))
+    def offer(self, example: Example) -> None:
+        travel = np.linalg.norm(example.outcome - example.outcome[0], axis=1).max()
+        if travel <= MIN_TRAVEL or example.record.picture is None or example.later.picture is None:
+            return
+        error_bin = round(BINS_PER_DOUBLING * math.log2(max(example.ade, MIN_ERROR)))
+        self._counts[error_bin] += 1
+        self._examples.setdefault(error_bin, example)
 
     def summary(self) -> list[dict[str, Any]]:
-        if not self._kept:
+        """The `pictures` of a report."""
+        if not self._examples:
             return []
-        sizes = sorted(self._kept)
-        running = np.cumsum([self._counts[size] for size in sizes])
-        chosen = {"best": sizes[0], "typical": sizes[np.searchsorted(running, running[-1] / 2)], "worst": sizes[-1]}
-        return [{"rank": rank, **_draw(*self._kept[size])} for rank, size in chosen.items()]
+        bins = sorted(self._examples)
+        cumulative = np.cumsum([self._counts[error_bin] for error_bin in bins])
+        median_bin = bins[np.searchsorted(cumulative, cumulative[-1] / 2)]
+        ranks = {"best": bins[0], "typical": median_bin, "worst": bins[-1]}
+        return [_describe(rank, self._examples[error_bin]) for rank, error_bin in ranks.items()]
 
 
-def _draw(time_s: float, error: float, hand: int, then: Moment, later: Moment, paths: np.ndarray) -> dict[str, Any]:
-    assert then.picture is not None and later.picture is not None
-    size = then.picture.shape[1], len(then.picture)
-    before, after = then.picture.copy(), cv2.resize(later.picture, size)
-    if paths.shape[2] == 2:
-        paths_px = denormalise_px(paths, size)
-    elif then.lens and then.world_T_camera is not None:
-        paths_px = then.lens.project(transform(invert(then.world_T_camera), paths))
-    else:
-        paths_px = np.zeros((2, 0, 2))
-    for path_px, colour, width in zip(paths_px[::-1], (WHITE, HAND_COLOURS[hand]), (1, 2), strict=True):
-        points = (16 * path_px[np.isfinite(path_px).all(1)].clip(-1e4, 1e4)).astype(np.int32)
-        for paint, extra in ((BLACK, 2), (colour, 0)):
-            cv2.polylines(before, [points], False, paint, width + extra, cv2.LINE_AA, shift=4)
-            cv2.polylines(before, [points[-1:].repeat(2, 0)], False, paint, 7 + extra, cv2.LINE_AA, shift=4)
-    region = cv2.resize(np.nan_to_num(then.future_masks[1]), size) >= MASK_THRESHOLD
-    outlines = cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    cv2.drawContours(after, outlines, -1, WHITE, 1, cv2.LINE_AA)
-    jpeg = cv2.imencode(".jpg", cv2.cvtColor(np.vstack([before, after]), cv2.COLOR_RGB2BGR))[1]
-    return {"time_s": time_s, "hand": HAND_NAMES[hand], "ade": error, "jpeg": base64.b64encode(jpeg.tobytes()).decode()}
+def _describe(rank: str, example: Example) -> dict[str, Any]:
+    jpeg = cv2.imencode(".jpg", cv2.cvtColor(_draw(example), cv2.COLOR_RGB2BGR))[1]
+    return {
+        "rank": rank,
+        "time_s": example.time_s,
+        "hand": HAND_NAMES[example.hand],
+        "ade": example.ade,
+        "jpeg": base64.b64encode(jpeg.tobytes()).decode(),
+    }
+
+
+def _draw(example: Example) -> np.ndarray:
+    """Above, both paths on the forecast's own frame. Below, the forecast mask's outline on the later frame."""
+    record = example.record
+    assert record.picture is not None and example.later.picture is not None
+    above = record.picture.copy()
+    size = above.shape[1], above.shape[0]
+    _draw_path(above, _to_pixels(example.outcome, record, size), WHITE, OUTCOME_WIDTH_PX)
+    _draw_path(above, _to_pixels(example.forecast, record, size), HAND_COLOURS[example.hand], FORECAST_WIDTH_PX)
+
+    below = cv2.resize(example.later.picture, size)
+    mask = cv2.resize(np.nan_to_num(record.future_masks[EXAMPLE_HORIZON]), size) >= MASK_THRESHOLD
+    outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    cv2.drawContours(below, outlines, -1, WHITE, 1, cv2.LINE_AA)
+    return np.vstack([above, below])
+
+
+def _to_pixels(path: np.ndarray, record: FrameRecord, size: tuple[int, int]) -> np.ndarray:
+    """Empty for a 3D path whose camera is unknown."""
+    if path.shape[1] == 2:
+        return denormalise_px(path, size)
+    if record.picture_intrinsics is None or record.world_T_camera is None:
+        return np.zeros((0, 2))
+    return record.picture_intrinsics.project(transform(invert(record.world_T_camera), path))
+
+
+def _draw_path(rgb: np.ndarray, path_px: np.ndarray, colour: tuple[int, ...], width_px: int) -> None:
+    """A line that ends in a dot, outlined in black."""
+    visible_px = path_px[np.isfinite(path_px).all(1)].clip(-MAX_COORDINATE_PX, MAX_COORDINATE_PX)
+    points = (visible_px * 2**SUBPIXEL_BITS).astype(np.int32)
+    dot = points[-1:].repeat(2, 0)  # a line of no length
+    for paint, extra_px in ((BLACK, OUTLINE_PX), (colour, 0)):
+        cv2.polylines(rgb, [points], False, paint, width_px + extra_px, cv2.LINE_AA, shift=SUBPIXEL_BITS)
+        cv2.polylines(rgb, [dot], False, paint, END_DOT_PX + extra_px, cv2.LINE_AA, shift=SUBPIXEL_BITS)

@@ -1,0 +1,30 @@
+"""The baselines that every forecast is scored beside: each palm, or each hand's mask, carried on by its velocity."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ego_forecast_ros.masks.features import carry
+from ego_forecast_ros.support.timing import FUTURE_STEPS
+from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
+
+BASELINES = tuple(DECAYS)
+DAMPED = "damped velocity"  # the baseline that a verdict is given against
+FORECAST = "forecast"
+METHODS = (FORECAST, *BASELINES)
+
+
+def baseline_paths(
+    start: np.ndarray, velocity: np.ndarray, steps: int = FUTURE_STEPS, decays: Iterable[float] = DECAYS.values()
+) -> np.ndarray:
+    """From positions and velocities per step (..., D), return each baseline's paths (baselines, ..., steps, D)."""
+    return np.array([start[..., None, :] + extrapolate(velocity, decay, steps) for decay in decays])
+
+
+def baseline_masks(masks: np.ndarray, palm_velocities: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
+    """Shift each hand's mask (2, h, w) with its palm, and return masks of either hand (baselines, horizons, h, w).
+
+    The velocities (2, 2) are in normalised image coordinates per step.
+    """
+    offsets = baseline_paths(np.zeros_like(palm_velocities), palm_velocities)
+    return np.array([carry(masks, palm_offsets, horizons_s).sum(1) for palm_offsets in offsets])

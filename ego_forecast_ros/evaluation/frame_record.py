@@ -1,0 +1,96 @@
+"""What scoring needs to know of one frame, whether it comes from the step or from a bag of the node's outputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import cv2
+import numpy as np
+
+from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.camera import Intrinsics, normalise_px
+from ego_forecast_ros.images.sampling import shrink
+from ego_forecast_ros.masks.head_motion import resize_maps
+from ego_forecast_ros.networks.shapes import GRID_SIZE
+from ego_forecast_ros.result import Result
+from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZONS_S
+
+DROPPED = "dropped"  # the state of both hands in a frame that the node never answered
+PICTURE_WIDTH_PX = 320
+HAND_LABELS = (1, 2)  # left and right, in a hand mask
+SAMPLES_PER_CELL_SIDE = 4
+
+
+def _all_nan(*shape: int) -> Callable[[], np.ndarray]:
+    return partial(np.full, shape, np.nan)
+
+
+@dataclass(eq=False)
+class FrameRecord:
+    """A path holds the current palm and then its 30 forecast steps. NaN means none."""
+
+    stamp_ns: int
+    states: tuple[str, ...] = (DROPPED, DROPPED)  # each hand's `TrackState.label`
+    paths_m: np.ndarray = field(default_factory=_all_nan(2, 1 + FUTURE_STEPS, 3))
+    covariances_m2: np.ndarray = field(default_factory=_all_nan(2, FUTURE_STEPS, 3, 3))
+    paths_in_image: np.ndarray = field(default_factory=_all_nan(2, 1 + FUTURE_STEPS, 2))  # normalised
+    world_frame: str = ""
+    world_T_camera: np.ndarray | None = None
+    masks: np.ndarray | None = None  # see `masks_on_grid`
+    future_masks: np.ndarray = field(default_factory=_all_nan(len(MASK_HORIZONS_S), *GRID_SIZE[::-1]))  # of either hand
+    picture: np.ndarray | None = None  # a small copy of the image, for the report's examples
+    picture_intrinsics: Intrinsics | None = None
+    stages_ms: dict[str, float] = field(default_factory=dict)
+    # Ground truth. Without it, the outcome of an earlier forecast is what this frame saw.
+    true_palms_m: np.ndarray | None = None
+    true_masks: np.ndarray | None = None
+
+    @property
+    def palms_m(self) -> np.ndarray:
+        return self.paths_m[:, 0]
+
+    @property
+    def palms_in_image(self) -> np.ndarray:
+        return self.paths_in_image[:, 0]
+
+    @property
+    def outcome_palms_m(self) -> np.ndarray:
+        return self.palms_m if self.true_palms_m is None else self.true_palms_m
+
+    @property
+    def outcome_masks(self) -> np.ndarray | None:
+        return self.masks if self.true_masks is None else self.true_masks
+
+    def set_picture(self, rgb: np.ndarray, intrinsics: Intrinsics | None) -> None:
+        height, width = rgb.shape[:2]
+        size = PICTURE_WIDTH_PX, max(round(PICTURE_WIDTH_PX * height / width), 1)
+        self.picture = shrink(rgb, size)
+        self.picture_intrinsics = intrinsics.resized((width, height), size) if intrinsics else None
+
+
+def record_from_result(frame: Frame, result: Result) -> FrameRecord:
+    forecast = result.trajectories
+    # The `trajectories` topic carries a palm only with its forecast, and both sources must score alike.
+    palms_m = np.where(np.isnan(forecast.positions_m[:, 0]), np.nan, result.palms_m)
+    paths_px = np.concatenate([result.palms_px[:, None], result.future_palms_px], 1)
+    record = FrameRecord(
+        stamp_ns=frame.stamp_ns,
+        states=tuple(state.label for state in forecast.states),
+        paths_m=np.concatenate([palms_m[:, None], forecast.positions_m], 1),
+        covariances_m2=forecast.covariances_m2,
+        paths_in_image=normalise_px(paths_px, frame.size),
+        world_T_camera=result.world_T_camera,
+        masks=masks_on_grid(result.hand_mask),
+        future_masks=resize_maps(result.future_masks.sum(1), GRID_SIZE),
+        stages_ms=result.stages_ms,
+    )
+    record.set_picture(frame.rgb, frame.intrinsics)
+    return record
+
+
+def masks_on_grid(hand_mask: np.ndarray) -> np.ndarray:
+    """From a label image of any size, return the fraction (2, 48, 64) of each cell that each hand covers."""
+    width, height = GRID_SIZE
+    fine_size = SAMPLES_PER_CELL_SIDE * width, SAMPLES_PER_CELL_SIDE * height
+    labels = cv2.resize(hand_mask, fine_size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.array([shrink((labels == label).astype(np.float32), GRID_SIZE) for label in HAND_LABELS])
