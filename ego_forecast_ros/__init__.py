@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from ego_forecast_ros.messages.cloud import trajectories_from_cloud as trajectories_from_cloud
     from ego_forecast_ros.recordings.recording import open_recording as open_recording
     from ego_forecast_ros.result import Result as Result
+    from ego_forecast_ros.support.faults import Cause as Cause
     from ego_forecast_ros.trajectories.forecaster import TrajectoryForecaster as TrajectoryForecaster
     from ego_forecast_ros.trajectories.types import TrackState as TrackState
     from ego_forecast_ros.trajectories.types import Trajectories as Trajectories
-    from ego_forecast_ros.workspace.zones import ZoneMonitor as ZoneMonitor
-    from ego_forecast_ros.workspace.zones import ZoneState as ZoneState
+    from ego_forecast_ros.workspace.body import BodyPart as BodyPart
+    from ego_forecast_ros.workspace.monitor import ZoneMonitor as ZoneMonitor
+    from ego_forecast_ros.workspace.report import ZoneState as ZoneState
     from ego_forecast_ros.workspace.zones import read_zones as read_zones
 
 _HOMES = {
@@ -29,8 +31,10 @@ _HOMES = {
     "NoForecastError": "errors",
     "Estimate": "geometry.poses",
     "ForecastClient": "messages.client",
-    "ZoneMonitor": "workspace.zones",
-    "ZoneState": "workspace.zones",
+    "BodyPart": "workspace.body",
+    "Cause": "support.faults",
+    "ZoneMonitor": "workspace.monitor",
+    "ZoneState": "workspace.report",
     "read_zones": "workspace.zones",
     "Forecaster": "forecaster",
     "Frame": "frame",

@@ -10,6 +10,7 @@ from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.hands.palms import PalmLocator
 from ego_forecast_ros.head.marker import Marker, read_marker
 from ego_forecast_ros.head.tracker import HeadTracker
+from ego_forecast_ros.images.liveness import LivenessMonitor
 from ego_forecast_ros.masks.forecaster import MaskForecaster
 from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS, Models
 from ego_forecast_ros.result import Result, Tracking
@@ -18,7 +19,9 @@ from ego_forecast_ros.settings import DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETR
 from ego_forecast_ros.support.stopwatch import timed
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
 from ego_forecast_ros.trajectories.world import WorldForecaster, place_palms
-from ego_forecast_ros.workspace.zones import Workspace, ZoneMonitor, read_zones
+from ego_forecast_ros.workspace.body_tracker import BodyTracker
+from ego_forecast_ros.workspace.monitor import ZoneMonitor, forecast_faults
+from ego_forecast_ros.workspace.zones import Workspace, read_zones
 
 Description = TypeVar("Description")
 
@@ -28,7 +31,8 @@ class Forecaster:
 
     `device` is "auto", "cpu" or "cuda". `models` is a trained folder or an authors' USST checkpoint; the shipped
     weights fill in for whatever it lacks. `odometry` is "features", "open3d", or "external" to take each frame's own
-    `head`. With `marker`, a YAML file, the world is the robot's frame. `adapt` learns the wearer from outcomes.
+    `head`. With `marker`, a YAML file, the world is the robot's frame. `zones`, another YAML file, names places in the
+    world to watch. `adapt` learns the wearer from outcomes.
     """
 
     def __init__(
@@ -53,13 +57,15 @@ class Forecaster:
 
     def reset(self) -> None:
         """Start every stage afresh. What was learned of the wearer stays."""
+        self._liveness = LivenessMonitor()
         self._hands = HandFinder(self._networks["segmenter"])
         self._palms = PalmLocator()
         self._head = HeadTracker(self._odometry, self.marker)
         self._in_world = WorldForecaster(self.trajectories, add_pose_error=self._head.has_outside_reference)
+        self._body = BodyTracker()
+        self._zones = ZoneMonitor(self.workspace) if self.workspace else None
         self._in_image = ImageForecaster(self._networks["usst_image"])
         self._masks = MaskForecaster(self._networks["egogan"])
-        self._zones = ZoneMonitor(self.workspace) if self.workspace else None
 
     def step(self, frame: Frame) -> Result:
         return self.forecast_masks(self.track(frame))
@@ -68,10 +74,15 @@ class Forecaster:
     def track(self, frame: Frame) -> Tracking:
         """The first half of a step: everything but the future masks."""
         picture = self.device.frames.picture(frame)
+        camera = self._liveness.step(frame)
+        frame = camera.screened(frame)
         hands = self._hands.step(frame, picture)
         palms = self._palms.step(frame, hands)
-        head = self._head.step(frame, hands.all_hands)
-        trajectories = self._in_world.step(frame.stamp_ns, picture, palms, head)
+        head = self._head.step(frame, hands.all_hands, camera.live)
+        palms_m = place_palms(palms, head.in_world)
+        trajectories = self._in_world.step(frame.stamp_ns, picture, camera, palms, head)
+        body = self._body.step(frame, hands, head.in_world, palms_m, trajectories)
+        zones = self._zones.check(frame.stamp_ns, head.in_world, body, trajectories) if self._zones else None
         palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, picture)
         mask_inputs = self._masks.gather(frame.stamp_ns, picture, hands, palm_offsets)
         return Tracking(
@@ -79,21 +90,15 @@ class Forecaster:
             hand_mask=hands.mask(frame.size),
             palms_px=palms.pixels,
             palms_camera_m=palms.in_camera_m,
-            palms_m=place_palms(palms, head.in_world),
+            palms_m=palms_m,
             future_palms_px=palms.pixels[:, None] + palm_offsets * frame.size,
             world_T_camera=head.in_world.pose if head.in_world else None,
             pose_covariance=head.in_world.covariance if head.in_world else None,
             odometry=head.in_odometry,
             trajectories=trajectories,
-            zones=None
-            if not self._zones
-            else self._zones.step(
-                frame.stamp_ns,
-                head.in_world.pose if head.in_world and not head.faults else None,
-                place_palms(palms, head.in_world),
-                trajectories,
-            ),
-            faults=head.faults,
+            body=body,
+            zones=zones,
+            faults=(*trajectories.faults, *camera.warnings, *(forecast_faults(trajectories) if zones else ())),
             mask_inputs=mask_inputs,
             stages_ms={},
         )

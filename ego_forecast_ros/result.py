@@ -8,7 +8,8 @@ from ego_forecast_ros.geometry.poses import Estimate
 from ego_forecast_ros.masks.forecaster import MaskInputs
 from ego_forecast_ros.support.faults import Fault
 from ego_forecast_ros.trajectories.types import Trajectories
-from ego_forecast_ros.workspace.zones import ZoneReport
+from ego_forecast_ros.workspace.body import Body
+from ego_forecast_ros.workspace.report import ZoneReport
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Tracking:
     pose_covariance: np.ndarray | None  # (6, 6): position in metres, then orientation in radians, in the world
     odometry: Estimate | None  # the camera in the odometry's frame, which is the world unless a marker anchors it
     trajectories: Trajectories
+    body: Body | None  # the wearer as capsules, in the world; None without a pose
     zones: ZoneReport | None  # None unless the forecaster was given zones
     faults: tuple[Fault, ...]  # what is wrong with the camera or the pose; empty while all is well
     mask_inputs: MaskInputs  # what the second half needs
@@ -32,8 +34,9 @@ class Tracking:
 
     def with_fault(self, fault: Fault) -> "Tracking":
         """Add a fault that only the caller can see, such as a pose in another frame. Every zone becomes unknown."""
-        zones = ZoneReport.unknown(len(self.zones.states)) if self.zones else None
-        return replace(self, zones=zones, faults=(*self.faults, fault))
+        zones = ZoneReport.unknown(len(self.zones.states), [fault]) if self.zones else None
+        trajectories = replace(self.trajectories, faults=(*self.trajectories.faults, fault))
+        return replace(self, trajectories=trajectories, zones=zones, faults=(*self.faults, fault))
 
 
 @dataclass(frozen=True, eq=False)

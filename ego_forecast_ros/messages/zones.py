@@ -3,19 +3,32 @@
 from typing import Any
 
 from ego_forecast_ros.messages import build
-from ego_forecast_ros.trajectories.types import HAND_NAMES
-from ego_forecast_ros.workspace.zones import Workspace, ZoneReport, ZoneState
+from ego_forecast_ros.workspace.body import BodyPart
+from ego_forecast_ros.workspace.report import ZoneReport, ZoneState
+from ego_forecast_ros.workspace.zones import Workspace
 
-ZONE_LEVELS = (build.OK, build.STALE, build.WARN, build.ERROR)  # by ZoneState
+LEVELS = {
+    ZoneState.CLEAR: build.OK,
+    ZoneState.UNKNOWN: build.STALE,
+    ZoneState.PREDICTED: build.WARN,
+    ZoneState.OCCUPIED: build.ERROR,
+}
+HANDS = (BodyPart.LEFT, BodyPart.RIGHT)
 
 
 def zones_message(messages: build.Messages, header: Any, workspace: Workspace, report: ZoneReport) -> Any:
     statuses = []
-    for zone, *rows in zip(workspace.zones, report.states, report.probabilities, report.earliest_s, strict=True):
-        values = {}
-        for hand, state, probability, earliest_s in zip(HAND_NAMES, *rows, strict=True):
-            values[f"{hand}_state"] = ZoneState(state).name.lower()
-            values |= {f"{hand}_probability": f"{probability:.3f}", f"{hand}_earliest_s": f"{earliest_s:.3f}"}
-        worst = ZoneState(rows[0].max())
-        statuses.append(messages.status(ZONE_LEVELS[worst], zone.name, worst.name.lower(), values))
+    for index, zone in enumerate(workspace.zones):
+        summary = report.summary(index)
+        values = {
+            "parts": " ".join(part.key for part in summary.parts),
+            "reason": summary.reason,
+            "probability": f"{summary.probability:.3f}",
+            "earliest_s": f"{summary.earliest_s:.3f}",
+        }
+        for hand in HANDS:
+            values[f"{hand.key}_state"] = ZoneState(report.states[index, hand]).label
+            values[f"{hand.key}_probability"] = f"{report.probabilities[index, hand]:.3f}"
+            values[f"{hand.key}_earliest_s"] = f"{report.earliest_s[index, hand]:.3f}"
+        statuses.append(messages.status(LEVELS[summary.state], zone.name, summary.state.label, values))
     return messages.statuses(header, statuses)

@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from ego_forecast_ros.support.faults import Fault
 from ego_forecast_ros.support.timing import FUTURE_STEPS, OFFSETS_S
 
 HAND_NAMES = ("left", "right")
@@ -48,6 +49,7 @@ class Trajectories:
     positions_m: np.ndarray = field(default_factory=lambda: np.full((2, FUTURE_STEPS, 3), np.nan))
     covariances_m2: np.ndarray = field(default_factory=lambda: np.full((2, FUTURE_STEPS, 3, 3), np.nan))
     offsets_s: np.ndarray = field(default_factory=OFFSETS_S.copy)
+    faults: tuple[Fault, ...] = ()  # of the camera or the pose; with any, the forecast cannot show a zone to be clear
 
 
 def squared_mahalanobis(errors: np.ndarray, covariances: np.ndarray) -> np.ndarray:

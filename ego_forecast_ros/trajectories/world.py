@@ -7,6 +7,7 @@ import numpy as np
 from ego_forecast_ros.geometry.poses import Estimate, invert, point_covariances, transform
 from ego_forecast_ros.hands.palms import Palms
 from ego_forecast_ros.head.tracker import HeadPose
+from ego_forecast_ros.images.liveness import CameraHealth
 from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.trajectories.forecaster import TrajectoryForecaster
@@ -22,7 +23,10 @@ class WorldForecaster:
         forecaster.restart()
 
     @stage("3D trajectories")
-    def step(self, stamp_ns: int, picture: Picture, palms: Palms, head: HeadPose) -> Trajectories:
+    def step(self, stamp_ns: int, picture: Picture, camera: CameraHealth, palms: Palms, head: HeadPose) -> Trajectories:
+        if not camera.live:
+            self._forecaster.restart()
+            return Trajectories((TrackState.STALE,) * 2, faults=camera.faults)
         # Tracks stay in the odometry's frame, so that a marker's corrections never look like motion.
         odom_T_camera = head.in_odometry.pose if head.in_odometry else None
         forecast = self._forecaster.step(stamp_ns, odom_T_camera, place_palms(palms, head.in_odometry), picture)
@@ -31,7 +35,7 @@ class WorldForecaster:
         elif head.in_odometry:
             forecast = Trajectories((TrackState.NOT_ANCHORED,) * 2)
         states = tuple(_explained(state, palms, hand) for hand, state in enumerate(forecast.states))
-        return replace(forecast, states=states)
+        return replace(forecast, states=states, faults=(*camera.faults, *head.faults))
 
     def _place(self, forecast: Trajectories, palms: Palms, in_odometry: Estimate, in_world: Estimate) -> Trajectories:
         """Move a forecast into the world, and widen it by the errors that the network cannot know of."""

@@ -1,0 +1,98 @@
+"""The body stage: fit the wearer's capsules, and carry them along the forecasts of the palms and the head."""
+
+import math
+
+import numpy as np
+
+from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.poses import Estimate, invert, transform
+from ego_forecast_ros.hands.finder import Hands
+from ego_forecast_ros.support.stopwatch import stage
+from ego_forecast_ros.support.timing import NS_PER_S, OFFSETS_S, is_contiguous
+from ego_forecast_ros.trajectories.types import Trajectories
+from ego_forecast_ros.workspace import anatomy
+from ego_forecast_ros.workspace.arm import fit_arm
+from ego_forecast_ros.workspace.arm_view import ArmView
+from ego_forecast_ros.workspace.body import ARM_PARTS, MOTION_WEIGHTS, Body, BodyPart
+
+RADII_M = np.array([*anatomy.ARM_RADII_M.repeat(2), anatomy.HEAD_RADIUS_M, anatomy.TRUNK_RADIUS_M])
+RADII_M.flags.writeable = False
+HEAD_SMOOTHING_S = 0.2
+# The head is forecast to keep its velocity. Its 95% region grows at this speed, plus this fraction of its own.
+HEAD_ERROR_M_S, HEAD_ERROR_FRACTION = 0.2, 1.0
+MASK_PROBABILITY = 0.5
+
+
+class BodyTracker:
+    def __init__(self) -> None:
+        self._stamp_ns: int | None = None
+        self._head_m = np.zeros(3)
+        self._head_m_s = np.zeros(3)
+
+    @stage("body")
+    def step(
+        self, frame: Frame, hands: Hands, camera: Estimate | None, palms_m: np.ndarray, trajectories: Trajectories
+    ) -> Body | None:
+        """Fit the body to a frame. None without a pose."""
+        view = None
+        if frame.depth_m is not None and frame.intrinsics:
+            view = ArmView(frame.depth_m, frame.intrinsics, hands.probabilities > MASK_PROBABILITY)
+        return self.fit(frame.stamp_ns, camera.pose if camera else None, palms_m, trajectories, view)
+
+    def fit(
+        self,
+        stamp_ns: int,
+        world_T_camera: np.ndarray | None,
+        palms_m: np.ndarray,
+        trajectories: Trajectories,
+        view: ArmView | None = None,
+    ) -> Body | None:
+        """Without a view, the arms are inferred from the palms and the head alone."""
+        if world_T_camera is None:
+            self._stamp_ns = None
+            return None
+        self._follow_head(stamp_ns, world_T_camera[:3, 3].copy())
+        in_camera_m = np.empty((len(BodyPart), 2, 3))
+        margins_m = np.empty((len(BodyPart), 2))
+        in_camera_m[BodyPart.HEAD] = anatomy.SKULL_M, anatomy.NECK_M
+        margins_m[BodyPart.HEAD] = anatomy.HEAD_MARGIN_M
+        in_camera_m[BodyPart.TRUNK] = anatomy.TRUNK_M
+        margins_m[BodyPart.TRUNK] = anatomy.TRUNK_MARGINS_M
+        outliers_m = []
+        for side, palm_m in enumerate(transform(invert(world_T_camera), palms_m)):
+            arm = fit_arm(side, palm_m, view)
+            in_camera_m[ARM_PARTS[side]] = arm.ends_m
+            margins_m[ARM_PARTS[side]] = arm.margins_m
+            outliers_m.append(transform(world_T_camera, arm.outliers_m))
+
+        ends_m = transform(world_T_camera, in_camera_m)
+        head_travel_m = np.outer(OFFSETS_S, self._head_m_s)
+        return Body(
+            ends_m=ends_m,
+            radii_m=RADII_M,
+            margins_m=margins_m,
+            future_ends_m=_carried(ends_m, trajectories.positions_m - palms_m[:, None], head_travel_m),
+            palms_m=palms_m,
+            outliers_m=tuple(outliers_m),
+            head_m=np.vstack([self._head_m, self._head_m + head_travel_m]),
+            head_radii_m=OFFSETS_S * (HEAD_ERROR_M_S + HEAD_ERROR_FRACTION * math.hypot(*self._head_m_s)),
+        )
+
+    def _follow_head(self, stamp_ns: int, head_m: np.ndarray) -> None:
+        """Low-pass filter the head's velocity."""
+        if self._stamp_ns is not None and is_contiguous(self._stamp_ns, stamp_ns):
+            elapsed_s = (stamp_ns - self._stamp_ns) / NS_PER_S
+            travel_m = HEAD_SMOOTHING_S * self._head_m_s + head_m - self._head_m
+            self._head_m_s = travel_m / (HEAD_SMOOTHING_S + elapsed_s)
+        else:
+            self._head_m_s = np.zeros(3)
+        self._stamp_ns = stamp_ns
+        self._head_m = head_m
+
+
+def _carried(ends_m: np.ndarray, palm_travel_m: np.ndarray, head_travel_m: np.ndarray) -> np.ndarray:
+    """Move the ends along with the palms (2, 30, 3) and the head (30, 3). An arm is NaN wherever its palm is."""
+    future_m = ends_m + MOTION_WEIGHTS[..., 2:] * head_travel_m[:, None, None]
+    for side, parts in enumerate(ARM_PARTS):
+        future_m[:, parts] += MOTION_WEIGHTS[parts, :, side, None] * palm_travel_m[side, :, None, None]
+    return future_m

@@ -1,0 +1,167 @@
+"""The zones against a body of known geometry. The camera is at the origin and looks along +z, with +y down."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ego_forecast_ros import BodyPart, Cause, Estimate, TrackState, Trajectories, ZoneMonitor, ZoneState
+from ego_forecast_ros.geometry.poses import pose_from, rotation_from_vector, transform
+from ego_forecast_ros.support.faults import Fault
+from ego_forecast_ros.support.timing import OFFSETS_S
+from ego_forecast_ros.workspace import anatomy
+from ego_forecast_ros.workspace.body_tracker import BodyTracker
+from ego_forecast_ros.workspace.monitor import forecast_faults
+from ego_forecast_ros.workspace.zones import Workspace, Zone
+
+from helpers import at, stamp
+
+PALMS_M = np.array([[-0.2, 0.25, 0.4], [0.2, 0.25, 0.55]])
+NOWHERE = np.full((2, 3), np.nan)
+UNSEEN = Trajectories((TrackState.NOT_SEEN,) * 2)
+HANDS = [BodyPart.LEFT, BodyPart.RIGHT]
+
+
+def forecast(palms_m=PALMS_M, right_m_s=(0, 0, 0), sigma_m=0.01):
+    positions_m = palms_m[:, None] + np.array([[0, 0, 0], right_m_s])[:, None] * OFFSETS_S[:, None]
+    return Trajectories((TrackState.FORECAST,) * 2, positions_m, np.tile(sigma_m**2 * np.eye(3), (2, 30, 1, 1)))
+
+
+def ball(centre_m, radius_m=0.01):
+    return Zone("ball", at(*centre_m), np.zeros(3), radius_m)
+
+
+def wall(z_m):
+    """A turned box whose near face is at `z_m`."""
+    return Zone("wall", at(0, 0, z_m + 0.1, yaw_rad=0.3), np.array([4, 4, 0.2]))
+
+
+def watching(*zones, **options):
+    return ZoneMonitor(Workspace("robot", list(zones), **options))
+
+
+def body_of(trajectories):
+    return BodyTracker().fit(0, np.eye(4), PALMS_M, trajectories)
+
+
+@given(st.sampled_from(BodyPart), st.floats(0, 1), st.tuples(*[st.floats(-1, 1)] * 3))
+def test_a_zone_anywhere_in_a_capsule_is_occupied_by_that_part(part, fraction, direction):
+    body = body_of(forecast())
+    start_m, end_m = body.ends_m[part]
+    offset_m = 0.999 * body.radii_m[part] * np.divide(direction, max(np.linalg.norm(direction), 1))
+    zone = ball(start_m + fraction * (end_m - start_m) + offset_m, radius_m=0)
+    summary = watching(zone).step(0, np.eye(4), PALMS_M, forecast()).summary(0)
+    assert summary.state == ZoneState.OCCUPIED
+    assert part in summary.parts
+    assert (summary.probability, summary.earliest_s) == (1, 0)
+
+
+def test_a_forearm_occupies_a_zone_that_neither_hand_is_near():
+    wrist_m, elbow_m = body_of(forecast()).ends_m[BodyPart.RIGHT_FOREARM]
+    report = watching(ball(0.4 * wrist_m + 0.6 * elbow_m)).step(0, np.eye(4), PALMS_M, forecast())
+    assert report.summary(0).parts == [BodyPart.RIGHT_FOREARM]
+    assert_array_equal(report.states[0, HANDS], ZoneState.CLEAR)
+
+
+def test_hand_radius_counts_in_every_direction_from_the_palm():
+    zone = ball(PALMS_M[1] + (0, -0.24, 0))
+    states = [watching(zone, hand_radius_m=r).step(0, np.eye(4), PALMS_M, forecast()).states[0, 1] for r in (0.1, 0.25)]
+    assert states == [ZoneState.CLEAR, ZoneState.OCCUPIED]
+
+
+@pytest.mark.parametrize(
+    ("gap_m", "speed_m_s", "state", "probability", "earliest_s"),
+    [
+        (0.4, 0, "CLEAR", 0, np.inf),
+        (0.4, 0.8, "PREDICTED", 1, 0.467),
+        (0.4, 0.4, "PREDICTED", 0.5, 0.933),
+        (-0.05, -1, "OCCUPIED", 1, 0),
+    ],
+)
+def test_a_zone_reports_a_known_approach(gap_m, speed_m_s, state, probability, earliest_s):
+    """The sphere around the palm is made larger than the fingers' reach, so that it arrives first."""
+    monitor = watching(wall(PALMS_M[1, 2] + 0.25 + gap_m), ball((3, 0, 0), 0.3), hand_radius_m=0.25)
+    report = monitor.step(0, np.eye(4), PALMS_M, forecast(right_m_s=(0, 0, speed_m_s)))
+    assert report.states[0, HANDS].tolist() == [ZoneState.CLEAR, ZoneState[state]]
+    assert report.summary(1).state == ZoneState.CLEAR
+    assert report.probabilities[0, BodyPart.RIGHT] == pytest.approx(probability, abs=0.06)
+    assert report.earliest_s[0, BodyPart.RIGHT] == pytest.approx(earliest_s, abs=0.002)
+
+
+def test_a_fast_hand_cannot_slip_through_a_small_zone_between_steps():
+    zones = [ball(PALMS_M[1] + (x_m, 0, 0), 0.005) for x_m in np.linspace(0.5, 1.5, 21)]
+    report = watching(*zones).step(0, np.eye(4), PALMS_M, forecast(right_m_s=(3, 0, 0), sigma_m=0.002))
+    assert_array_equal(report.states[:, BodyPart.RIGHT], ZoneState.PREDICTED)
+
+
+def test_a_walking_wearer_s_trunk_is_predicted():
+    monitor = watching(ball(anatomy.TRUNK_M[1] + (1.6, 0, 0), 0.1))
+    for index in range(25):
+        world_T_camera = at(index / 30)
+        palms_m = transform(world_T_camera, PALMS_M)
+        report = monitor.step(stamp(index), world_T_camera, palms_m, forecast(palms_m))
+    assert report.states[0, BodyPart.TRUNK] == ZoneState.PREDICTED
+
+
+@given(st.tuples(*[st.floats(-3, 3)] * 3), st.tuples(*[st.floats(-100, 100)] * 3))
+def test_the_world_s_axes_do_not_matter(rotation_rad, translation_m):
+    moved_T_world = pose_from(rotation_from_vector(rotation_rad), translation_m)
+    zones = [wall(1.0), ball((0.2, 0.25, 0.6)), ball((0, -0.8, 0))]
+    reports = []
+    for pose in (np.eye(4), moved_T_world):
+        monitor = watching(*(replace(zone, frame_T_zone=pose @ zone.frame_T_zone) for zone in zones))
+        palms_m = transform(pose, PALMS_M)
+        reports.append(monitor.step(0, pose, palms_m, forecast(palms_m, pose[:3, :3] @ (0, 0, 0.9))))
+    assert reports[1].states.max(1).tolist() == [ZoneState.PREDICTED, ZoneState.OCCUPIED, ZoneState.CLEAR]
+    assert_allclose(reports[0].earliest_s[:, HANDS], reports[1].earliest_s[:, HANDS], atol=1e-3)
+
+
+def test_an_unseen_arm_may_be_anywhere_it_could_reach_and_a_lost_pose_is_never_clear():
+    monitor = watching(wall(1.2), ball((3, 0, 0), 0.3), hand_radius_m=0.25)
+    monitor.step(stamp(0), np.eye(4), PALMS_M, forecast())
+    reports = [monitor.step(stamp(n), np.eye(4), NOWHERE, UNSEEN) for n in range(1, 16)]
+    assert_allclose([report.earliest_s[0, 1] for report in reports], (0.2 - OFFSETS_S[:15]).clip(0), atol=1e-6)
+    assert {tuple(report.states.max(1)) for report in reports} == {(ZoneState.UNKNOWN, ZoneState.CLEAR)}
+    assert reports[-1].summary(0).reason == "left hand: not seen; right hand: not seen"
+    lost = monitor.step(stamp(16), None, NOWHERE, UNSEEN)
+    assert_array_equal(lost.states, ZoneState.UNKNOWN)
+    assert lost.summary(1).reason == "pose lost"
+
+
+def test_where_a_slow_arm_was_is_forgotten_after_a_gap():
+    monitor = watching(wall(1.1), hand_speed_m_s=0.1)
+    monitor.step(stamp(0), np.eye(4), PALMS_M, forecast())
+    assert monitor.step(stamp(1), np.eye(4), NOWHERE, UNSEEN).summary(0).state == ZoneState.CLEAR
+    assert monitor.step(stamp(20), np.eye(4), NOWHERE, UNSEEN).summary(0).state == ZoneState.UNKNOWN
+
+
+def test_a_forecast_that_ends_early_does_not_clear_the_rest_of_the_second():
+    short = forecast()
+    short.positions_m[:, 16:] = short.covariances_m2[:, 16:] = np.nan
+    monitor = watching(wall(1.05), ball((3, 0, 0)), hand_radius_m=0.25)
+    assert monitor.step(0, np.eye(4), PALMS_M, forecast()).summary(0).state == ZoneState.CLEAR
+    report = monitor.step(0, np.eye(4), PALMS_M, short)
+    assert report.states.max(1).tolist() == [ZoneState.UNKNOWN, ZoneState.CLEAR]
+    assert report.summary(0).reason == "short forecast"
+    assert report.earliest_s[0, BodyPart.RIGHT] == pytest.approx(16 / 30 + 0.25 / 2, abs=1e-3)
+    assert [fault.cause for fault in forecast_faults(short)] == [Cause.SHORT_FORECAST]
+    assert not forecast_faults(forecast())
+
+
+@pytest.mark.parametrize("variances", [[0.1**2] * 3 + [0] * 3, [0] * 3 + [0.2**2] * 3], ids=["position", "rotation"])
+def test_drift_widens_the_margins(variances):
+    monitor, body = watching(wall(0.9)), body_of(forecast())
+    assert monitor.check(0, Estimate(np.eye(4)), body, forecast()).summary(0).state == ZoneState.CLEAR
+    summary = monitor.check(0, Estimate(np.eye(4), np.diag(variances)), body, forecast()).summary(0)
+    assert (summary.state, summary.reason) == (ZoneState.UNKNOWN, "within the margin of error")
+
+
+def test_a_forecast_with_a_fault_or_gone_stale_clears_nothing():
+    monitor = watching(ball((5, 0, 0)))
+    faulty = replace(forecast(), faults=(Fault(Cause.POSE_NOT_RECOVERED, ""),))
+    assert monitor.step(0, np.eye(4), PALMS_M, faulty).summary(0).reason == "pose not recovered"
+    stale = Trajectories((TrackState.STALE,) * 2)
+    assert monitor.step(0, np.eye(4), NOWHERE, stale).summary(0).reason == "stale"
