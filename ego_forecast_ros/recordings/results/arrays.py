@@ -12,6 +12,8 @@ import numpy as np
 from ego_forecast_ros.images.sampling import to_bytes
 from ego_forecast_ros.result import Result
 from ego_forecast_ros.support.timing import MASK_HORIZONS_S, OFFSETS_S
+from ego_forecast_ros.workspace.body import BodyPart
+from ego_forecast_ros.workspace.body_tracker import RADII_M
 
 FORMAT_VERSION = 1
 
@@ -38,6 +40,7 @@ class ArrayFile:
         constants = {
             "format_version": np.array(FORMAT_VERSION),
             "offsets_s": OFFSETS_S,
+            "body_radii_m": RADII_M,
             "mask_offsets_s": np.array(MASK_HORIZONS_S),
         }
         with self._open, ZipFile(self.path, "x", ZIP_DEFLATED, compresslevel=1) as archive:
@@ -62,6 +65,7 @@ def _row(result: Result) -> dict[str, np.ndarray]:
         "world_T_camera": np.full((4, 4), np.nan) if result.world_T_camera is None else result.world_T_camera,
         "positions_m": result.trajectories.positions_m,
         "covariances_m2": result.trajectories.covariances_m2,
+        "body_ends_m": result.body.ends_m if result.body else np.full((len(BodyPart), 2, 3), np.nan),
     }
     return {
         "stamp_ns": np.array(result.stamp_ns, np.int64),

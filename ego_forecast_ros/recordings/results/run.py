@@ -24,7 +24,9 @@ from ego_forecast_ros.messages.typestore import messages
 from ego_forecast_ros.recordings.bags.writer import BagFile
 from ego_forecast_ros.recordings.results import table
 from ego_forecast_ros.recordings.results.arrays import ArrayFile
+from ego_forecast_ros.recordings.results.faults import FaultTable
 from ego_forecast_ros.recordings.results.video import VideoFile
+from ego_forecast_ros.recordings.results.zones import ZoneTable
 from ego_forecast_ros.recordings.tum import tum_line
 from ego_forecast_ros.result import Result
 from ego_forecast_ros.settings import CAMERA_FRAME, FORECASTER_NAME, ODOM_FRAME, OPTICAL_FRAME
@@ -32,7 +34,7 @@ from ego_forecast_ros.support.files import refuse_existing
 from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
 from ego_forecast_ros.workspace.zones import Workspace
 
-FILE_NAMES = ("overlay.mp4", "forecasts.npz", "forecasts.csv", "poses.tum", "bag")
+FILE_NAMES = ("overlay.mp4", "forecasts.npz", "forecasts.csv", "poses.tum", "faults.csv", "zones.csv", "bag")
 DRAWING_PERIOD_NS = NS_PER_S // 16  # the bag's markers, points, paths and overlay are thinned to 15 Hz
 DRAWINGS = ("left/path", "right/path", "markers", "points", "overlay")
 log = logging.getLogger(__name__)
@@ -48,8 +50,10 @@ def run(
     out_dir: Path,
     show: bool = False,
 ) -> None:
-    """Write each of FILE_NAMES. What was finished is kept if the run fails or is interrupted."""
-    video_path, arrays_path, table_path, poses_path, bag_path = paths = [out_dir / name for name in FILE_NAMES]
+    """Write FILE_NAMES; `zones.csv` only with zones. What was finished is kept if the run fails or is interrupted."""
+    video_path, arrays_path, table_path, poses_path, faults_path, zones_path, bag_path = paths = [
+        out_dir / name for name in FILE_NAMES
+    ]
     refuse_existing(*paths)
     if workspace := forecaster.workspace:
         workspace.check_frame(forecaster.marker.frame if forecaster.marker else ODOM_FRAME)
@@ -62,6 +66,8 @@ def run(
         )
         rows, poses = (stack.enter_context(path.open("x")) for path in (table_path, poses_path))
         rows.write(table.HEADER)
+        faults = stack.enter_context(closing(FaultTable(stack.enter_context(faults_path.open("x", encoding="utf-8")))))
+        zones = ZoneTable(stack.enter_context(zones_path.open("x", encoding="utf-8")), workspace) if workspace else None
         topics = _Topics(stack.enter_context(closing(BagFile(bag_path))), workspace)
         viewer = stack.enter_context(closing(Viewer())) if show else None
         pool = stack.enter_context(ThreadPoolExecutor(1))
@@ -71,6 +77,9 @@ def run(
             arrays.add(result)
             video.add(frame.stamp_ns, overlay)
             rows.write(table.table_rows(result))
+            faults.add(result)
+            if zones:
+                zones.add(result)
             if result.world_T_camera is not None:
                 poses.write(tum_line(frame.stamp_ns, result.world_T_camera))
             topics.add(Place.of(result, forecaster.marker, ODOM_FRAME, OPTICAL_FRAME), frame, result, overlay)
@@ -87,7 +96,7 @@ def run(
         writing.result()
     elapsed_s = time.monotonic() - started_s
     log.info("%d frames in %.1f s: hands in %d, 3D forecasts in %d", arrays.rows, elapsed_s, seen, placed)
-    log.info("wrote %s, and beside it %s", video_path, ", ".join(FILE_NAMES[1:]))
+    log.info("wrote %s, and beside it %s", video_path, ", ".join(path.name for path in paths[1:] if path.exists()))
 
 
 class _Topics:
