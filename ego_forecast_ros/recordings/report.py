@@ -49,4 +49,5 @@ class Report:
         self._first_error = None  # so that a second call adds nothing
         if not self._decoded:
             raise error
-        self.note(f"{self._failed} of {self._decoded + self._failed} frames were skipped; the first: {error}")
+        total = self._decoded + self._failed
+        self.note(f"{self._failed} of {total} frames were skipped; the first: {error}", partial=True)

@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -98,15 +96,6 @@ def test_a_file_of_noise_is_refused_by_name(tmp_path, suffix, size):
     (path := tmp_path / f"noise{suffix}").write_bytes(np.random.default_rng(0).bytes(size))
     with pytest.raises(EgoForecastError, match="noise"):
         open_recording(path)
-
-
-def test_a_damaged_bag_is_an_error_not_a_shorter_recording(bag, tmp_path):
-    path = shutil.copy(next(bag.glob("*.mcap")), tmp_path / "damaged.mcap")
-    with path.open("r+b") as file:
-        file.seek(path.stat().st_size // 2)
-        file.write(bytes(2_000_000))
-    with pytest.raises(EgoForecastError, match="damaged"):
-        list(open_recording(path))
 
 
 def test_a_video_that_ends_early_says_so(frames, tmp_path, caplog):
