@@ -1,4 +1,12 @@
-"""Learn the wearer from each forecast's outcome: correct the network, lean on kinematics, and size the regions."""
+"""Adapt online to the wearer, from the outcomes of earlier forecasts.
+
+The adapted forecast is the network's plus a weighted sum of candidate corrections: one from a nearest-neighbour memory
+of the network's errors, and one towards each of three kinematic forecasts. The weights are fitted for each future step
+by robust ridge regression. The covariances are rescaled for each step, so that the regions hold 95% of the outcomes.
+
+"Network units" are those of `features.encode`: the newest camera's axes, mirrored and scaled for each hand.
+The constants are empirical.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,133 +20,196 @@ from ego_forecast_ros.trajectories.memory import Memory
 from ego_forecast_ros.trajectories.outcomes import Outcome, Outcomes
 from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE, squared_mahalanobis
 
-SCORING_PERIOD_NS = 3 * STEP_NS - STEP_NS // 4
-# The forecast is the network's plus a weighted sum of changes: the memory's, then one towards each damped velocity.
-EXPERT_DECAYS = (DECAYS["damped velocity"], 0.0, 0.97)
-TRAVEL = np.concatenate([extrapolate(np.ones(1), decay, FUTURE_STEPS) for decay in EXPERT_DECAYS], 1).astype(np.float32)
+SCORING_PERIOD_NS = 3 * STEP_NS - STEP_NS // 4  # every third frame at 30 Hz, allowing for jitter
+FORGETTING_FACTOR = 0.998  # applied at each outcome, which remembers about a minute
+
+# The kinematic forecasts are damped velocity, holding still and lightly damped velocity.
+KINEMATIC_DECAYS = (DECAYS["damped velocity"], DECAYS["hold still"], 0.97)
+# (30, 3): how far each of them travels at unit velocity.
+KINEMATIC_TRAVEL = np.hstack(
+    [extrapolate(np.ones(1), decay, FUTURE_STEPS) for decay in KINEMATIC_DECAYS], dtype=np.float32
+)
+
+# The corrections' order: the memory's, and then the kinematic ones.
+MEMORY = 0
+DAMPED_VELOCITY = 1
+CORRECTION_COUNT = 1 + len(KINEMATIC_DECAYS)
 PRIOR_WEIGHTS = np.array([0.8, 0.05, 0.05, 0])
-PRIOR_STRENGTH = np.array([1, 4, 4, 4]) * np.linspace(0.1, 1, FUTURE_STEPS)[:, None]  # metres of evidence
-KEPT_SHARE = 0.998  # of the evidence, at each outcome: about a minute's worth
-SMALL_MISS = 0.3  # in the network's units; larger misses count by their size, not its square
-# The regions' log size steps up at each miss and down at each hit, by less as outcomes accumulate.
-FIRST_RATE, LAST_RATE, SETTLING_OUTCOMES = 0.08, 0.02, 150
-MIN_LOG_SIZE, MAX_LOG_SIZE = -1.5, 2.0
-NOISE_GAIN = 2.5  # from what smoothing removes, at that level, to the whole noise
-NOISE_STEPS = (1.03, 0.91)  # up and down: they settle on the lowest quarter, where no motion adds to the noise
+# The ridge penalty (30, 4) that pulls the weights towards the prior, in metres. Like the errors, it grows with time.
+PRIOR_STRENGTH = np.array([1, 4, 4, 4]) * np.linspace(0.1, 1, FUTURE_STEPS)[:, None]
+MAX_WEIGHT = 2
+ROBUST_ERROR = 0.3  # in network units; the loss is quadratic for smaller errors and linear for larger ones
+
+# A region's log size rises when an outcome falls outside it and drops otherwise, at a rate that decays with experience.
+INITIAL_RATE = 0.08
+MIN_RATE = 0.02
+RATE_HALVING_OUTCOMES = 150
+MIN_LOG_SIZE = -1.5
+MAX_LOG_SIZE = 2.0
+
+# The sensor's noise is tracked as the lower quartile of the smoothing residuals' variance, where motion adds little.
+NOISE_STEP_UP = 1.03
+NOISE_STEP_DOWN = 0.91
+NOISE_GAIN = 2.5  # from that quartile to the noise's whole variance
 
 
-class Guess(NamedTuple):
-    """What the network was given and gave for both hands, in its own units."""
+class Prediction(NamedTuple):
+    """The network's input and outputs for both hands, in network units."""
 
     features: np.ndarray
-    offsets: np.ndarray
-    factors: np.ndarray
-    descriptions: np.ndarray
+    offsets: np.ndarray  # (2, 30, 3), from the present palms
+    factors: np.ndarray  # (2, 30, 3, 3): each covariance is its factor times that factor's transpose
+    embeddings: np.ndarray  # (2, N): the network's summary of each window
     velocities: np.ndarray  # (2, 3) per step, as the baselines measure it
-    to_world: np.ndarray  # (2, 3, 3): from those units to offsets in metres
+    to_world: np.ndarray  # (2, 3, 3): from network units to offsets in metres along the world's axes
 
 
 @dataclass(frozen=True)
 class Skill:
-    """Over about the last minute of outcomes; NaN before the first."""
+    """The forecasts' accuracy over about the last minute of outcomes; NaN before the first."""
 
     outcomes: int
-    error_m: float  # mean over the second ahead, where the hand was seen
-    baseline_error_m: float  # damped velocity's
+    error_m: float  # the mean over the forecast's steps at which the hand was seen
+    baseline_error_m: float  # the same for damped velocity
     coverage: float  # of the 95% regions, with hidden outcomes estimated
-    hidden_share: float
+    hidden_share: float  # the fraction of steps at which the hand was not seen
 
 
-class _Held(NamedTuple):
-    guess: Guess
+class _PendingForecast(NamedTuple):
+    """One hand's adapted forecast, kept until its outcome is known."""
+
+    prediction: Prediction
     hand: int
     palm_m: np.ndarray
-    changes: np.ndarray
+    corrections: np.ndarray  # (30, 3, CORRECTION_COUNT)
     offsets: np.ndarray
     factors: np.ndarray
 
 
 class Adapter:
-    """All of its state is bounded or fades, and no single outcome can move it far."""
+    """All of its state is bounded or decays, and no single outcome can move it far."""
 
     def __init__(self) -> None:
         self.memory = Memory()
-        self.count = 0
+        self.count = 0  # of outcomes
         self.log_sizes = np.zeros(FUTURE_STEPS)
-        # Per step, the normal equations of the weights, with their right-hand side as the last column.
-        self.evidence = np.zeros((FUTURE_STEPS, len(PRIOR_WEIGHTS), len(PRIOR_WEIGHTS) + 1))
-        self.outcomes: list[Outcomes[_Held]] = [Outcomes(), Outcomes()]
-        self._sums = np.zeros(5)
+        # For each step, the normal equations of the weights, with their right-hand side as the last column.
+        self.evidence = np.zeros((FUTURE_STEPS, CORRECTION_COUNT, CORRECTION_COUNT + 1))
+        self.outcomes: list[Outcomes[_PendingForecast]] = [Outcomes(), Outcomes()]
+        self._skill_sums = np.zeros(5)
         self._noise_m2 = np.zeros(3)
         self._scoring = Throttle(SCORING_PERIOD_NS)
         self.refresh()
 
     @property
     def skill(self) -> Skill:
-        error_m, baseline_m, seen, covered, steps = self._sums.tolist()
-        seen, steps = seen or math.nan, steps or math.nan
-        return Skill(self.count, error_m / seen, baseline_m / seen, covered / steps, 1 - seen / steps)
+        error_m, baseline_error_m, seen_steps, covered_steps, all_steps = self._skill_sums.tolist()
+        return Skill(
+            outcomes=self.count,
+            error_m=_ratio(error_m, seen_steps),
+            baseline_error_m=_ratio(baseline_error_m, seen_steps),
+            coverage=_ratio(covered_steps, all_steps),
+            hidden_share=1 - _ratio(seen_steps, all_steps),
+        )
 
     def refresh(self) -> None:
-        """Work out the weights and sizes from `evidence` and `log_sizes`."""
-        left = self.evidence[..., :-1] + PRIOR_STRENGTH[..., None] * np.eye(len(PRIOR_WEIGHTS))
-        right = self.evidence[..., -1] + PRIOR_STRENGTH * PRIOR_WEIGHTS
-        self._weights = np.linalg.solve(left, right[..., None]).clip(-2, 2).astype(np.float32)
+        """Recompute the weights and the regions' sizes from `evidence` and `log_sizes`."""
+        matrices = self.evidence[..., :-1] + PRIOR_STRENGTH[..., None] * np.eye(CORRECTION_COUNT)
+        right_hand_sides = self.evidence[..., -1] + PRIOR_STRENGTH * PRIOR_WEIGHTS
+        weights = np.linalg.solve(matrices, right_hand_sides[..., None])
+        self._weights = weights.clip(-MAX_WEIGHT, MAX_WEIGHT).astype(np.float32)
         self._sizes = np.exp(self.log_sizes, dtype=np.float32)[:, None, None]
 
-    def observe(self, stamp_ns: int, palms_m: np.ndarray) -> list[tuple[_Held, Outcome]]:
-        """Take the palms now, and return the earlier forecasts whose outcome is now known."""
-        return [
-            scored
-            for outcomes, palm_m in zip(self.outcomes, palms_m, strict=True)
-            for scored in outcomes.step(stamp_ns, palm_m)
-        ]
+    def observe(self, stamp_ns: int, palms_m: np.ndarray) -> list[tuple[_PendingForecast, Outcome]]:
+        """Take the present palms, and return the earlier forecasts whose outcomes they complete."""
+        completed: list[tuple[_PendingForecast, Outcome]] = []
+        for outcomes, palm_m in zip(self.outcomes, palms_m, strict=True):
+            completed.extend(outcomes.step(stamp_ns, palm_m))
+        return completed
 
-    def learn(self, scored: list[tuple[_Held, Outcome]]) -> None:
-        for held, outcome in scored:
-            self._learn(held, outcome)
+    def learn(self, completed: list[tuple[_PendingForecast, Outcome]]) -> None:
+        for forecast, outcome in completed:
+            self._learn(forecast, outcome)
 
     def adapt(
-        self, stamp_ns: int, palms_m: np.ndarray, ready: np.ndarray, guess: Guess
+        self, stamp_ns: int, palms_m: np.ndarray, ready: np.ndarray, prediction: Prediction
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return better offsets and factors, still in the network's units."""
-        changes = np.empty((*guess.offsets.shape, len(PRIOR_WEIGHTS)), np.float32)
-        changes[..., 0] = self.memory.correction(guess.descriptions)
-        changes[..., 1:] = guess.velocities[:, None, :, None] * TRAVEL[:, None] - guess.offsets[..., None]
-        offsets, factors = guess.offsets + (changes @ self._weights)[..., 0], guess.factors * self._sizes
-        due = self._scoring.allows(stamp_ns)
+        """Return the corrected offsets and factors, in network units, and keep them to compare with their outcomes."""
+        corrections = self._corrections(prediction)
+        offsets = prediction.offsets + (corrections @ self._weights)[..., 0]
+        factors = prediction.factors * self._sizes
+        is_scored = self._scoring.allows(stamp_ns)
         for hand in np.flatnonzero(ready).tolist():
-            to_world = guess.to_world[hand]
-            self.outcomes[hand].expect(stamp_ns, palms_m[hand] + offsets[hand] @ to_world.T, to_world @ factors[hand])
-            if due:
-                held = _Held(guess, hand, palms_m[hand], changes[hand], offsets[hand], factors[hand])
-                self.outcomes[hand].hold(stamp_ns, held)
+            to_world = prediction.to_world[hand]
+            positions_m = palms_m[hand] + offsets[hand] @ to_world.T
+            self.outcomes[hand].set_latest(stamp_ns, positions_m, to_world @ factors[hand])
+            if is_scored:
+                forecast = _PendingForecast(
+                    prediction, hand, palms_m[hand], corrections[hand], offsets[hand], factors[hand]
+                )
+                self.outcomes[hand].add_pending(stamp_ns, forecast)
         return offsets, factors
 
-    def _learn(self, held: _Held, outcome: Outcome) -> None:
-        guess, hand, seen = held.guess, held.hand, outcome.seen
-        to_world, network = guess.to_world[hand], guess.offsets[hand]
-        scale_m = math.hypot(*to_world[:, 0])
-        future, plausible = (np.array(outcome[:2]) - held.palm_m) @ (to_world / scale_m**2)
-        self.memory.add(guess.features[hand], future, guess.descriptions[hand], network)
+    def _corrections(self, prediction: Prediction) -> np.ndarray:
+        """The candidate corrections to the network's offsets, (2, 30, 3, CORRECTION_COUNT)."""
+        corrections = np.empty((*prediction.offsets.shape, CORRECTION_COUNT), np.float32)
+        corrections[..., MEMORY] = self.memory.correction(prediction.embeddings)
+        kinematic_offsets = prediction.velocities[:, None, :, None] * KINEMATIC_TRAVEL[:, None]
+        corrections[..., DAMPED_VELOCITY:] = kinematic_offsets - prediction.offsets[..., None]
+        return corrections
 
-        misses = np.linalg.norm(future - held.offsets, axis=1)
-        columns = np.concatenate([held.changes, (future - network)[..., None]], 2)
-        weighted = held.changes * (scale_m / (misses + SMALL_MISS))[:, None, None]
-        self.evidence = KEPT_SHARE * self.evidence + weighted.swapaxes(1, 2) @ columns
+    def _learn(self, forecast: _PendingForecast, outcome: Outcome) -> None:
+        prediction = forecast.prediction
+        hand = forecast.hand
+        to_world = prediction.to_world[hand]
+        unit_m = math.hypot(*to_world[:, 0])  # the length of one network unit
+        offsets_m = np.array([outcome.smoothed_m, outcome.sampled_m]) - forecast.palm_m
+        true_offsets, sampled_offsets = offsets_m @ (to_world / unit_m**2)
+        network_offsets = prediction.offsets[hand]
+        network_errors = true_offsets - network_offsets
+        distances = np.linalg.norm(true_offsets - forecast.offsets, axis=1)
 
-        # The regions are for the true palm, but an outcome still holds the sensor's noise, so it is allowed that too.
-        if seen.all():
-            noise_m2 = np.square(outcome.noise_m @ to_world).mean(0) / scale_m**2
-            step = np.where(noise_m2 > self._noise_m2, *NOISE_STEPS)
-            self._noise_m2 = np.where(self._noise_m2 > 0, self._noise_m2 * step, noise_m2)
-        allowed = held.factors @ held.factors.swapaxes(1, 2) + np.diag(NOISE_GAIN * self._noise_m2 / scale_m**2)
-        missed = squared_mahalanobis(plausible - held.offsets, allowed) > CHI2_95[3]
-        rate = max(FIRST_RATE / (1 + self.count / SETTLING_OUTCOMES), LAST_RATE)
-        self.log_sizes = (self.log_sizes + rate * (missed - MISS_SHARE)).clip(MIN_LOG_SIZE, MAX_LOG_SIZE)
+        self.memory.add(prediction.features[hand], true_offsets, prediction.embeddings[hand], network_offsets)
+        self._update_evidence(forecast.corrections, network_errors, unit_m / (distances + ROBUST_ERROR))
+        if outcome.seen.all():
+            self._update_noise(np.square(outcome.residuals_m @ to_world).mean(0) / unit_m**2)
+        is_outside = self._is_outside(sampled_offsets - forecast.offsets, forecast.factors, unit_m)
+        self._update_sizes(is_outside)
         self.count += 1
         self.refresh()
 
-        baseline = np.linalg.norm(future - network - held.changes[..., 1], axis=1)
-        sums = scale_m * (misses @ seen), scale_m * (baseline @ seen), seen.sum(), (~missed).sum(), FUTURE_STEPS
-        self._sums = KEPT_SHARE * self._sums + sums
+        baseline_distances = np.linalg.norm(network_errors - forecast.corrections[..., DAMPED_VELOCITY], axis=1)
+        error_m = unit_m * (distances @ outcome.seen)
+        baseline_error_m = unit_m * (baseline_distances @ outcome.seen)
+        sums = (error_m, baseline_error_m, outcome.seen.sum(), (~is_outside).sum(), FUTURE_STEPS)
+        self._skill_sums = FORGETTING_FACTOR * self._skill_sums + sums
+
+    def _update_evidence(self, corrections: np.ndarray, network_errors: np.ndarray, sample_weights: np.ndarray) -> None:
+        """Add one outcome to each step's weighted regression of the network's error on the corrections."""
+        augmented = np.concatenate([corrections, network_errors[..., None]], 2)
+        weighted = corrections * sample_weights[:, None, None]
+        self.evidence = FORGETTING_FACTOR * self.evidence + weighted.swapaxes(1, 2) @ augmented
+
+    def _update_noise(self, variances_m2: np.ndarray) -> None:
+        """Track the noise along each of the camera's axes. The first measurement initialises it."""
+        steps = np.where(variances_m2 > self._noise_m2, NOISE_STEP_UP, NOISE_STEP_DOWN)
+        self._noise_m2 = np.where(self._noise_m2 > 0, self._noise_m2 * steps, variances_m2)
+
+    def _is_outside(self, errors: np.ndarray, factors: np.ndarray, unit_m: float) -> np.ndarray:
+        """At which steps an outcome lies outside its 95% region.
+
+        A region is for the true palm, but an outcome contains the sensor's noise, so that is added for this test.
+        """
+        noise = np.diag(NOISE_GAIN * self._noise_m2 / unit_m**2)
+        covariances = factors @ factors.swapaxes(1, 2) + noise
+        return squared_mahalanobis(errors, covariances) > CHI2_95[3]
+
+    def _update_sizes(self, is_outside: np.ndarray) -> None:
+        """Online quantile tracking, which is at rest when 5% of the outcomes fall outside."""
+        rate = max(INITIAL_RATE / (1 + self.count / RATE_HALVING_OUTCOMES), MIN_RATE)
+        log_sizes = self.log_sizes + rate * (is_outside - MISS_SHARE)
+        self.log_sizes = log_sizes.clip(MIN_LOG_SIZE, MAX_LOG_SIZE)
+
+
+def _ratio(total: float, count: float) -> float:
+    return total / count if count else math.nan

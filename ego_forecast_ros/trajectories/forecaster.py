@@ -15,34 +15,43 @@ from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.settings import DEFAULT_DEVICE
 from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.trajectories.adaptation import Adapter, Skill
-from ego_forecast_ros.trajectories.history import IMAGE_SPEED_PER_S, WORLD_SPEED_M_S, History
+from ego_forecast_ros.trajectories.history import MAX_IMAGE_SPEED_GAIN_PER_S, MAX_SPEED_GAIN_M_S, History
 from ego_forecast_ros.trajectories.paper import PaperPredictor
 from ego_forecast_ros.trajectories.profile import Profile, load_profile
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
 
 IDENTITY = np.eye(3)
+# How far a pose may be from a rigid transform. These allow for rounding, and catch a scaled or transposed matrix.
+ORTHONORMALITY_TOLERANCE = 0.05
+LAST_ROW_TOLERANCE = 1e-6
 
 
 def _predictor(network: Network, adapter: Adapter | None = None) -> RealtimePredictor | PaperPredictor:
-    return PaperPredictor(network) if network.weights.preset == "paper" else RealtimePredictor(network, adapter)
+    if network.weights.preset == "paper":
+        return PaperPredictor(network)
+    return RealtimePredictor(network, adapter)
 
 
 class TrajectoryForecaster:
     """Forecast both palms from any source of head poses and palm positions, such as a headset.
 
-    With `adapt`, a `realtime` model learns the wearer from each forecast's outcome.
+    With `adapt`, a `realtime` model adapts to the wearer by comparing each forecast with its outcome.
     """
 
     def __init__(
         self, device: str = DEFAULT_DEVICE, models: Models = None, *, adapt: bool = True, network: Network | None = None
     ) -> None:
-        self._network, self._adapt = network or load_networks(["usst"], device, models)[0][0], adapt
+        if network is None:
+            networks, _ = load_networks(["usst"], device, models)
+            network = networks[0]
+        self._network = network
+        self._adapt = adapt
         self.reset_profile()
 
     @property
     def skill(self) -> Skill | None:
-        """How the forecasts have lately done; None without adaptation."""
+        """The accuracy of recent forecasts; None without adaptation."""
         return self._usst.adapter.skill if self._usst.adapter else None
 
     def save_profile(self, path: str | PathLike[str]) -> None:
@@ -53,11 +62,11 @@ class TrajectoryForecaster:
 
     def copy_profile(self) -> Profile:
         """Take a quick copy of what has been learned, between steps. Any thread may then `write` it."""
-        return Profile.of(self._adapter())
+        return Profile.of(self._require_adapter())
 
     def read_profile(self, path: str | PathLike[str]) -> Adapter:
         """Prepare a profile for `use_profile`. This is slow, and may run in another thread while steps go on."""
-        self._adapter()
+        self._require_adapter()
         network = self._network
         if not isinstance(network, OnnxNetwork):
             # Threads may share an ONNX Runtime session, but not a CUDA graph's buffers.
@@ -66,11 +75,11 @@ class TrajectoryForecaster:
 
     def use_profile(self, adapter: Adapter) -> None:
         """Switch at once to a profile from `read_profile`, between steps. The tracks so far are forgotten."""
-        self._adapter()
+        self._require_adapter()
         self._start(adapter)
 
     def reset_profile(self) -> None:
-        """Forget the wearer, and the tracks so far."""
+        """Forget what was learned about the wearer, and the tracks so far."""
         self._start(Adapter() if self._adapt else None)
 
     def restart(self) -> None:
@@ -93,20 +102,23 @@ class TrajectoryForecaster:
         palms_m = np.array(palms_m, np.float64)
         if palms_m.shape != (2, 3):
             raise EgoForecastError(f"palms_m must be (2, 3), left then right, got {palms_m.shape}")
-        pose, picture = _checked_pose(world_T_camera), self._picture(rgb)
+        pose = _checked_pose(world_T_camera)
+        picture = self._picture(rgb)
         if pose is None:
             self.restart()
             return Trajectories((TrackState.ODOMETRY_LOST,) * 2)
         palms_m[~np.isfinite(palms_m).all(1)] = np.nan
-        self._history.push(stamp_ns, np.vstack([palms_m, pose[:3].T]))
-        rows = self._history.sample()
-        poses = rows[:, 2:].swapaxes(1, 2)
-        ready, positions_m, covariances_m2 = self._usst.in_world(stamp_ns, poses, rows[:, :2], picture)
-        states = tuple(
-            TrackState.FORECAST if made else TrackState.NOT_SEEN if np.isnan(palm_m[0]) else TrackState.WARMING_UP
-            for made, palm_m in zip(ready, palms_m, strict=True)
-        )
+        poses, tracks_m = self._push(stamp_ns, pose, palms_m)
+        has_forecast, positions_m, covariances_m2 = self._usst.in_world(stamp_ns, poses, tracks_m, picture)
+        states = tuple(map(_track_state, has_forecast, palms_m))
         return Trajectories(states, positions_m, covariances_m2)
+
+    def _push(self, stamp_ns: int, world_T_camera: np.ndarray, palms_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add a frame to the history, and return the window's poses (T, 3, 4) and palms (T, 2, 3)."""
+        # One row holds six vectors: the two palms, and then the pose's four columns.
+        self._history.push(stamp_ns, np.vstack([palms_m, world_T_camera[:3].T]))
+        rows = self._history.sample()
+        return rows[:, 2:].swapaxes(1, 2), rows[:, :2]
 
     def _picture(self, rgb: np.ndarray | Picture | None) -> Picture | None:
         if rgb is None or self._network.weights.preset != "paper":
@@ -118,9 +130,9 @@ class TrajectoryForecaster:
 
     def _start(self, adapter: Adapter | None) -> None:
         self._usst = _predictor(self._network, adapter)
-        self._history = History(WORLD_SPEED_M_S, self._usst.forget)
+        self._history = History(MAX_SPEED_GAIN_M_S, self._usst.forget)
 
-    def _adapter(self) -> Adapter:
+    def _require_adapter(self) -> Adapter:
         if not self._usst.adapter:
             raise EgoForecastError("a profile needs adaptation, which is off or cannot work with a paper preset")
         return self._usst.adapter
@@ -131,16 +143,25 @@ class ImageForecaster:
 
     def __init__(self, network: Network) -> None:
         self._usst = _predictor(network)
-        self._history = History(IMAGE_SPEED_PER_S, self._usst.forget)
+        self._history = History(MAX_IMAGE_SPEED_GAIN_PER_S, self._usst.forget)
 
     @stage("2D trajectories")
     def step(self, stamp_ns: int, palms: np.ndarray, picture: Picture | None = None) -> np.ndarray:
-        """Map palms (2, 2) to offsets (2, 30, 2), all in shares of the image's width and height."""
+        """Map palms (2, 2) to offsets (2, 30, 2), all in normalised image coordinates."""
         self._history.push(stamp_ns, palms)
         return self._usst.in_image(stamp_ns, self._history.sample(), picture)
 
 
+def _track_state(has_forecast: bool, palm_m: np.ndarray) -> TrackState:
+    if has_forecast:
+        return TrackState.FORECAST
+    if np.isnan(palm_m[0]):
+        return TrackState.NOT_SEEN
+    return TrackState.WARMING_UP
+
+
 def _checked_pose(world_T_camera: np.ndarray | None) -> np.ndarray | None:
+    """None if the pose is unknown. A matrix that is not a rigid transform is refused."""
     if world_T_camera is None:
         return None
     pose = np.asarray(world_T_camera, np.float64)
@@ -149,10 +170,9 @@ def _checked_pose(world_T_camera: np.ndarray | None) -> np.ndarray | None:
     if not np.isfinite(pose).all():
         return None
     rotation = pose[:3, :3]
-    if (
-        abs(rotation @ rotation.T - IDENTITY).max() > 0.05
-        or cv2.determinant(rotation) < 0
-        or abs(pose[3, :3]).max() > 1e-6
-    ):
+    is_orthonormal = abs(rotation @ rotation.T - IDENTITY).max() <= ORTHONORMALITY_TOLERANCE
+    is_right_handed = cv2.determinant(rotation) > 0
+    is_affine = abs(pose[3, :3]).max() <= LAST_ROW_TOLERANCE
+    if not (is_orthonormal and is_right_handed and is_affine):
         raise EgoForecastError("world_T_camera must be a right-handed rotation with the translation in its last column")
     return pose

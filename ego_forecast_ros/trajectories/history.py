@@ -1,4 +1,4 @@
-"""The recent past of both palms, which never joins two different things into one track."""
+"""The recent tracks of both palms. A track is broken rather than continued with a different object."""
 
 import math
 from collections.abc import Callable
@@ -10,38 +10,46 @@ from ego_forecast_ros.networks.shapes import PAST_STEPS
 from ego_forecast_ros.support.timing import NS_PER_S
 from ego_forecast_ros.support.windows import Window
 
-# No hand gains this much speed between two frames: a palm that does is another hand's, or a glitch.
-WORLD_SPEED_M_S, IMAGE_SPEED_PER_S = 3.5, 3.5
-SLACK = 0.04
+# No hand gains this much speed between two frames. A palm that seems to is another hand's, or a false detection.
+MAX_SPEED_GAIN_M_S = 3.5
+MAX_IMAGE_SPEED_GAIN_PER_S = 3.5  # in normalised image coordinates
+POSITION_TOLERANCE = 0.04  # for measurement noise, in the palms' own units
 
 
-class _Sighting(NamedTuple):
+class _Measurement(NamedTuple):
     stamp_ns: int
     palm: list[float]
     speed: float
 
 
 class History(Window):
-    """A window whose rows start with the two palms. A palm that jumps, or takes the other's place, loses its past."""
+    """A window whose rows start with the two palms. A palm that jumps, or swaps with the other, loses its past.
 
-    def __init__(self, speed_gain: float, on_break: Callable[[int], None]) -> None:
+    `on_break` is called with the hand's index whenever that happens.
+    """
+
+    def __init__(self, max_speed_gain: float, on_break: Callable[[int], None]) -> None:
         super().__init__(np.arange(PAST_STEPS)[::-1])
-        self._speed_gain, self._on_break = speed_gain, on_break
-        self._last: dict[int, _Sighting] = {}
+        self._max_speed_gain = max_speed_gain
+        self._on_break = on_break
+        self._last: dict[int, _Measurement] = {}
 
     def push(self, stamp_ns: int, row: np.ndarray) -> None:
-        palms = {hand: palm for hand, palm in enumerate(row[:2].tolist()) if not math.isnan(palm[0])}
-        sightings = {}
-        for hand, palm in palms.items():
-            speed = self._speed_gain  # a new track may be under way
-            if (last := self._last.get(hand)) and (elapsed_s := (stamp_ns - last.stamp_ns) / NS_PER_S) > 0:
-                moved = math.dist(palm, last.palm)
-                if moved > SLACK + (last.speed + self._speed_gain) * elapsed_s or self._swapped(hand, palms, moved):
+        seen_palms = {hand: palm for hand, palm in enumerate(row[:2].tolist()) if not math.isnan(palm[0])}
+        measurements = {}
+        for hand, palm in seen_palms.items():
+            speed = self._max_speed_gain  # a new track's speed is unknown, and the hand may already be moving
+            last = self._last.get(hand)
+            if last and stamp_ns > last.stamp_ns:
+                elapsed_s = (stamp_ns - last.stamp_ns) / NS_PER_S
+                distance = math.dist(palm, last.palm)
+                max_distance = POSITION_TOLERANCE + (last.speed + self._max_speed_gain) * elapsed_s
+                if distance > max_distance or self._is_swapped(hand, seen_palms, distance):
                     self.forget(hand)
                 else:
-                    speed = moved / elapsed_s
-            sightings[hand] = _Sighting(stamp_ns, palm, speed)
-        self._last |= sightings
+                    speed = distance / elapsed_s
+            measurements[hand] = _Measurement(stamp_ns, palm, speed)
+        self._last.update(measurements)
         super().push(stamp_ns, row)
 
     def forget(self, *hands: int) -> None:
@@ -50,9 +58,13 @@ class History(Window):
             if len(self.rows):
                 self.rows[:, hand] = np.nan
 
-    def _swapped(self, hand: int, palms: dict[int, list[float]], moved: float) -> bool:
-        """Whether this palm continues the other hand's track better than its own, and better than the other does."""
-        if moved < SLACK or not (other := self._last.get(1 - hand)):
+    def _is_swapped(self, hand: int, seen_palms: dict[int, list[float]], to_own_track: float) -> bool:
+        """Whether a palm fits the other hand's track twice as well as its own, and better than the other palm does."""
+        other_hand = 1 - hand
+        other_track = self._last.get(other_hand)
+        if to_own_track < POSITION_TOLERANCE or not other_track:
             return False
-        to_other = math.dist(palms[hand], other.palm)
-        return 2 * to_other < moved and (1 - hand not in palms or to_other < math.dist(palms[1 - hand], other.palm))
+        to_other_track = math.dist(seen_palms[hand], other_track.palm)
+        if 2 * to_other_track >= to_own_track:
+            return False
+        return other_hand not in seen_palms or to_other_track < math.dist(seen_palms[other_hand], other_track.palm)

@@ -1,4 +1,4 @@
-"""Hold forecasts until what happened is known, including a guess at what happened out of view."""
+"""Pair each forecast with its outcome: the path that the palm then took, estimated wherever it was out of view."""
 
 import math
 from collections import deque
@@ -11,69 +11,98 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, MAX_GAP_S, NS_PER_S, S
 from ego_forecast_ros.support.windows import Window, resample
 from ego_forecast_ros.trajectories.types import error_draws
 
-# A centred quadratic fit, so that the sensor's noise is not learned.
-SMOOTHING = np.array([-3, 12, 17, 12, -3]) / 35
-SMOOTH = np.array([np.roll(np.pad(SMOOTHING, (0, FUTURE_STEPS - 1)), step) for step in range(FUTURE_STEPS)])
-WANTED_NS = np.arange(-1, FUTURE_STEPS + 3) * STEP_NS
-DRAWS = error_draws(200)
+# A five-point quadratic Savitzky-Golay filter, so that the sensor's noise is not learned.
+SMOOTHING_KERNEL = np.array([-3, 12, 17, 12, -3]) / 35
+MARGIN_STEPS = len(SMOOTHING_KERNEL) // 2
+# The times after a forecast at which the track is sampled: its steps, and the filter's margin at each end.
+SAMPLE_OFFSETS_NS = np.arange(1 - MARGIN_STEPS, FUTURE_STEPS + 1 + MARGIN_STEPS) * STEP_NS
+SMOOTHING_MATRIX = np.array([np.pad(SMOOTHING_KERNEL, (step, FUTURE_STEPS - 1 - step)) for step in range(FUTURE_STEPS)])
+UNIT_ERRORS = error_draws(200)
+
+# The columns of a track's row.
+POSITION = slice(0, 3)  # measured, or taken from the latest forecast while the hand is hidden
+SAMPLED_ERROR = slice(3, 6)  # drawn from that forecast's covariance; zero while the hand is seen
+HIDDEN = 6  # 1 or 0
+ROW_LENGTH = 7
 
 Forecast = TypeVar("Forecast")
 
 
 class Outcome(NamedTuple):
-    """Rows are steps ahead. Where the hand was hidden, its last forecast stands in."""
+    """Each row is a future step. Where the hand was hidden, its last forecast stands in for the measurement."""
 
-    palm_m: np.ndarray  # (30, 3), smoothed
-    plausible_m: np.ndarray  # as observed; where hidden, drawn at random from that last forecast's region
+    smoothed_m: np.ndarray  # (30, 3)
+    sampled_m: np.ndarray  # (30, 3), as measured; where hidden, a random sample of that last forecast's distribution
     seen: np.ndarray  # (30,) bool
-    noise_m: np.ndarray  # (seen, 3): what smoothing removed
+    residuals_m: np.ndarray  # (seen steps, 3): measured minus smoothed
 
 
 class Outcomes(Generic[Forecast]):
-    """One hand's. The large motions are the ones that leave the view, so dropping them would flatter the forecasts."""
+    """One hand's pending forecasts, and its recent track.
+
+    Outcomes that leave the view are kept. They are the large motions, and without them the regions would be too small.
+    """
 
     def __init__(self) -> None:
-        self._track = Window(np.array([len(WANTED_NS) + MAX_GAP_S * STEP_HZ]))
-        self._waiting: deque[tuple[int, Forecast]] = deque()
+        span_steps = len(SAMPLE_OFFSETS_NS) + MAX_GAP_S * STEP_HZ
+        self._track = Window(np.array([span_steps]))
+        self._pending: deque[tuple[int, Forecast]] = deque()
         self._latest: tuple[int, np.ndarray, np.ndarray] | None = None
-        self._draw: np.ndarray | None = None
+        self._unit_error: np.ndarray | None = None  # drawn once each time that the hand disappears
         self._rng = np.random.default_rng(0)
 
     def clear(self) -> None:
         self._track.clear()
-        self._waiting.clear()
+        self._pending.clear()
         self._latest = None
 
-    def expect(self, stamp_ns: int, positions_m: np.ndarray, factors_m: np.ndarray) -> None:
-        """Note the newest forecast, and its covariances' factors, in case the hand now disappears."""
-        self._latest, self._draw = (stamp_ns, positions_m, factors_m), None
+    def set_latest(self, stamp_ns: int, positions_m: np.ndarray, factors_m: np.ndarray) -> None:
+        """Record the newest forecast and its covariances' factors, which stand in for the hand if it disappears."""
+        self._latest = (stamp_ns, positions_m, factors_m)
+        self._unit_error = None
 
-    def hold(self, stamp_ns: int, forecast: Forecast) -> None:
-        self._waiting.append((stamp_ns, forecast))
+    def add_pending(self, stamp_ns: int, forecast: Forecast) -> None:
+        self._pending.append((stamp_ns, forecast))
 
     def step(self, stamp_ns: int, palm_m: np.ndarray) -> Iterator[tuple[Forecast, Outcome]]:
-        """Take the palm now, and yield each held forecast whose second has passed."""
+        """Take the present palm, NaN if hidden, and yield each pending forecast whose horizon has passed."""
         if len(self._track.stamps_ns) and not is_contiguous(int(self._track.stamps_ns[-1]), stamp_ns):
             self.clear()
-        row = np.zeros(7)
+        row = np.zeros(ROW_LENGTH)
         if math.isnan(palm_m[0]):
-            row[:6], row[6] = self._guess(stamp_ns), 1
+            row[POSITION], row[SAMPLED_ERROR] = self._impute(stamp_ns)
+            row[HIDDEN] = 1
         else:
-            row[:3] = palm_m
+            row[POSITION] = palm_m
         self._track.push(stamp_ns, row)
-        while self._waiting and stamp_ns - self._waiting[0][0] >= WANTED_NS[-1]:
-            made_ns, forecast = self._waiting.popleft()
-            rows = resample(self._track.stamps_ns, self._track.rows, made_ns + WANTED_NS)
-            if not np.isnan(rows).any():
-                path_m, middle = SMOOTH @ rows[:, :3], rows[2:-2]
-                seen = middle[:, 6] < 0.5
-                yield forecast, Outcome(path_m, middle[:, :3] + middle[:, 3:6], seen, (middle[:, :3] - path_m)[seen])
 
-    def _guess(self, stamp_ns: int) -> np.ndarray:
+        while self._pending and stamp_ns - self._pending[0][0] >= SAMPLE_OFFSETS_NS[-1]:
+            made_ns, forecast = self._pending.popleft()
+            rows = resample(self._track.stamps_ns, self._track.rows, made_ns + SAMPLE_OFFSETS_NS)
+            if not np.isnan(rows).any():
+                yield forecast, _outcome(rows)
+
+    def _impute(self, stamp_ns: int) -> tuple[np.ndarray, np.ndarray]:
+        """A hidden palm's position by the latest forecast, and a sample of its error; NaN without a forecast."""
         if self._latest is None:
-            return np.full(6, np.nan)
+            return np.full(3, np.nan), np.full(3, np.nan)
         made_ns, positions_m, factors_m = self._latest
-        if self._draw is None:
-            self._draw = DRAWS[self._rng.integers(len(DRAWS))]
-        step = min(max(round((stamp_ns - made_ns) * STEP_HZ / NS_PER_S), 1), FUTURE_STEPS) - 1
-        return np.concatenate([positions_m[step], factors_m[step] @ self._draw])
+        if self._unit_error is None:
+            self._unit_error = UNIT_ERRORS[self._rng.integers(len(UNIT_ERRORS))]
+        elapsed_steps = round((stamp_ns - made_ns) * STEP_HZ / NS_PER_S)
+        index = min(max(elapsed_steps, 1), FUTURE_STEPS) - 1
+        return positions_m[index], factors_m[index] @ self._unit_error
+
+
+def _outcome(rows: np.ndarray) -> Outcome:
+    """From the track's rows at SAMPLE_OFFSETS_NS."""
+    smoothed_m = SMOOTHING_MATRIX @ rows[:, POSITION]
+    steps = rows[MARGIN_STEPS:-MARGIN_STEPS]
+    positions_m = steps[:, POSITION]
+    seen = steps[:, HIDDEN] < 0.5  # the flag has been interpolated
+    return Outcome(
+        smoothed_m=smoothed_m,
+        sampled_m=positions_m + steps[:, SAMPLED_ERROR],
+        seen=seen,
+        residuals_m=(positions_m - smoothed_m)[seen],
+    )

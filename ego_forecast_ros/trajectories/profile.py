@@ -29,7 +29,7 @@ class Profile:
 
     @classmethod
     def of(cls, adapter: Adapter) -> "Profile":
-        features, futures = adapter.memory.moments()
+        features, futures = adapter.memory.samples()
         return cls(features, futures, adapter.count, adapter.log_sizes.copy(), adapter.evidence.copy())
 
     def write(self, path: str | PathLike[str]) -> None:
@@ -42,15 +42,21 @@ class Profile:
 
 
 def load_profile(path: Path, usst: Network) -> Adapter:
-    saved, adapter = _read(path), Adapter()
-    adapter.count, adapter.log_sizes, adapter.evidence = int(saved["count"]), saved["log_sizes"], saved["evidence"]
+    """Rebuild an adapter. The stored windows are run through `usst` again, to get its own embeddings and errors."""
+    saved = _read(path)
+    adapter = Adapter()
+    adapter.count = int(saved["count"])
+    adapter.log_sizes = saved["log_sizes"]
+    adapter.evidence = saved["evidence"]
     adapter.refresh()
-    features, futures = saved["features"][-CAPACITY:].astype(np.float32), saved["futures"][-CAPACITY:]
-    for first in range(0, len(features), 2):  # the network takes two windows at a time
-        pair = features[[first, min(first + 1, len(features) - 1)]]
-        offsets, _, descriptions = run_usst(usst, pair)
-        for moment in zip(pair, futures[first : first + 2], descriptions, offsets, strict=False):
-            adapter.memory.add(*moment)
+    features = saved["features"][-CAPACITY:].astype(np.float32)
+    futures = saved["futures"][-CAPACITY:]
+    # The network takes exactly two windows at a time, so an odd one at the end is given twice.
+    for first in range(0, len(features), 2):
+        last = min(first + 1, len(features) - 1)
+        offsets, _, embeddings = run_usst(usst, features[[first, last]])
+        for row, sample in enumerate(range(first, last + 1)):
+            adapter.memory.add(features[sample], futures[sample], embeddings[row], offsets[row])
     return adapter
 
 
@@ -61,7 +67,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
             if data["kind"] != KIND or data["format_version"] != FORMAT_VERSION:
                 raise ValueError(f"its format version is {data['format_version']}; this release reads {FORMAT_VERSION}")
             saved = {name: data[name] for name in ("features", "futures", "count", "log_sizes", "evidence")}
-        shapes = [(len(saved["features"]), *array.shape[1:]) for array in blank.memory.moments()]
+        shapes = [(len(saved["features"]), *array.shape[1:]) for array in blank.memory.samples()]
         shapes += [(), blank.log_sizes.shape, blank.evidence.shape]
         for (name, array), shape in zip(saved.items(), shapes, strict=True):
             if array.shape != shape or not np.isfinite(array).all():

@@ -14,11 +14,13 @@ HAND_NAMES = ("left", "right")
 CHI2_95 = {2: 5.991, 3: 7.815}
 # The 95% region in 3D reaches this many standard deviations along each of its axes.
 REGION_SIGMAS = math.sqrt(CHI2_95[3])
-MISS_SHARE = 0.05
+MISS_SHARE = 0.05  # the fraction of outcomes that a region should miss
+# The increments of the R2 low-discrepancy sequence: the plastic number to the powers -1 and -2.
+R2_INCREMENTS = (0.7548777, 0.5698403)
 
 
 class TrackState(IntEnum):
-    """Only FORECAST and BRIDGED carry a position. None of the others means that the space is clear."""
+    """Only FORECAST and BRIDGED carry a position. In any other state the hand may be anywhere."""
 
     FORECAST = 1
     WARMING_UP = 2  # seen, but not yet for long enough
@@ -64,17 +66,21 @@ def squared_mahalanobis(errors: np.ndarray, covariances: np.ndarray) -> np.ndarr
 
 
 def mean_radii_m(covariances_m2: np.ndarray) -> np.ndarray:
-    """The radii of spheres as large as the 95% regions (..., 3, 3)."""
+    """The radii of spheres with the same volume as the 95% regions of covariances (..., 3, 3)."""
     with np.errstate(invalid="ignore"):
         return REGION_SIGMAS * np.linalg.det(covariances_m2) ** (1 / 6)
 
 
 def error_draws(count: int) -> np.ndarray:
-    """Evenly spread errors (count, 3), in units of a covariance's factor. 95% lie in its region.
+    """Evenly spread sample errors (count, 3), to be multiplied by a covariance's factor. 95% lie in its region.
 
-    Most errors are small and a few are large, so their lengths are exponential rather than Gaussian.
+    Most real errors are small and a few are large, so the lengths are exponential rather than Gaussian.
     """
-    shares = (np.arange(count) + 0.5) / count
-    height, turn_rad = 2 * (np.arange(count) * 0.7548777 % 1) - 1, 2 * np.pi * np.arange(count) * 0.5698403
-    directions = np.column_stack([np.sqrt(1 - height**2)[:, None] * np.c_[np.cos(turn_rad), np.sin(turn_rad)], height])
-    return directions * (REGION_SIGMAS * np.log1p(-shares) / np.log(MISS_SHARE))[:, None]
+    index = np.arange(count)
+    z = 2 * (index * R2_INCREMENTS[0] % 1) - 1
+    azimuth_rad = 2 * np.pi * index * R2_INCREMENTS[1]
+    ring_radius = np.sqrt(1 - z**2)
+    directions = np.column_stack([ring_radius * np.cos(azimuth_rad), ring_radius * np.sin(azimuth_rad), z])
+    quantiles = (index + 0.5) / count
+    lengths = REGION_SIGMAS * np.log1p(-quantiles) / np.log(MISS_SHARE)
+    return directions * lengths[:, None]

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, TrajectoryForecaster
 from ego_forecast_ros.trajectories import memory
-from ego_forecast_ros.trajectories.adaptation import Adapter, Guess
+from ego_forecast_ros.trajectories.adaptation import Adapter, Prediction
 from ego_forecast_ros.trajectories.baselines import extrapolate
 from ego_forecast_ros.trajectories.outcomes import Outcomes
 
@@ -127,8 +127,8 @@ def adapt(palms_m, velocities_m, network, sigma_m, hidden=lambda n: False):
         adapter.learn(adapter.observe(stamp(n), palms_m[n] * (np.nan if hidden(n) else 1)))
         if not hidden(n):
             outputs = network(velocities_m[n]), factors, rng.normal(size=(2, 32))
-            guess = Guess(np.zeros((2, 1, 1)), *outputs, velocities_m[n], np.tile(np.eye(3), (2, 1, 1)))
-            offsets_m, spread = adapter.adapt(stamp(n), palms_m[n], np.ones(2, bool), guess)
+            prediction = Prediction(np.zeros((2, 1, 1)), *outputs, velocities_m[n], np.tile(np.eye(3), (2, 1, 1)))
+            offsets_m, spread = adapter.adapt(stamp(n), palms_m[n], np.ones(2, bool), prediction)
             miss_m = palms_m[n + 30] - palms_m[n] - offsets_m[:, -1]
             distances2 = np.square(miss_m / spread[:, -1, :1, 0]).sum(1)
             rows.append((np.linalg.norm(miss_m, axis=1).mean(), (distances2 <= 7.815).mean()))
@@ -160,7 +160,7 @@ def test_outcomes_that_leave_the_view_are_corrected_for(monkeypatch):
     travel_m = np.linalg.norm(palms_m - np.roll(palms_m, 20, 0), axis=2).max(1)
     adapter, _, covered = adapt(palms_m, velocities_m, damped, 0.08, lambda n: travel_m[n] > 0.145)
     assert adapter.skill.hidden_share > 0.1
-    monkeypatch.setattr(Outcomes, "_guess", lambda *_: np.full(6, np.nan))  # which drops them
+    monkeypatch.setattr(Outcomes, "_impute", lambda *_: np.full((2, 3), np.nan))  # which drops them
     _, _, naive = adapt(palms_m, velocities_m, damped, 0.08, lambda n: travel_m[n] > 0.145)
     assert covered[2000:].mean() > max(naive[2000:].mean() + 0.03, 0.9)
 
