@@ -3,9 +3,8 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -28,20 +27,19 @@ def scene_bag(
 
     Setting `cancel` abandons the rendering.
     """
-    scene, cancel = Scene(seed, duration_s, recording), cancel or Event()
-    inputs = [*sorted(Path(__file__).parent.glob("*.py")), *([recording] if recording else [])]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()[:8]
+    scene = Scene(seed, duration_s, recording)
+    cancel = cancel or Event()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ego_forecast"
-    path = cache / f"scene-{seed}-{scene.frame_count}-{digest}"
-    if not path.exists():
-        log.info("rendering %d frames of the built-in scene into %s", scene.frame_count, path)
-        cache.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=cache) as scratch:  # so that an interrupted run leaves no half bag
-            write_bag(
-                Path(scratch) / path.name, (frame for frame, _ in takewhile(lambda _: not cancel.is_set(), scene))
-            )
-            if not cancel.is_set() and not path.exists():
-                (Path(scratch) / path.name).rename(path)
+    path = cache / f"scene-{seed}-{scene.frame_count}-{_digest(recording)}"
+    if path.exists():
+        return path
+    log.info("rendering %d frames of the built-in scene into %s", scene.frame_count, path)
+    cache.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=cache) as scratch:  # so that an interrupted run leaves no partial bag
+        partial = Path(scratch) / path.name
+        write_bag(partial, _frames_until(cancel, scene))
+        if not cancel.is_set() and not path.exists():  # another process may have finished first
+            partial.rename(path)
     return path
 
 
@@ -51,3 +49,18 @@ def write_bag(path: Path, frames: Iterable[Frame]) -> None:
         for frame in frames:
             for topic, message in camera_messages(messages, frame, OPTICAL_FRAME, JPEG_QUALITY).items():
                 bag.write(topic, frame.stamp_ns, message)
+
+
+def _digest(recording: Path | None) -> str:
+    """A short hash of the renderer's source code and of the recording."""
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    if recording:
+        paths.append(recording)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+
+
+def _frames_until(cancel: Event, scene: Scene) -> Iterator[Frame]:
+    for frame, _ in scene:
+        if cancel.is_set():
+            return
+        yield frame
