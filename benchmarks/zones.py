@@ -1,8 +1,9 @@
 """Warning time against false alarms, beside a rule on the current distance alone. Usage: zones.py DATA
 
 Each recording gets spheres of 5 to 15 cm radius, each about 20 cm from somewhere that a hand goes. Only hands in view
-count. A warning is false if the hand does not enter within the next second; the rate is over all such moments. An
-entry's warning time is how long the warning had been on without a break, up to a second.
+count, and a hand enters when its palm comes within `hand_radius_m`. A warning is false if the hand does not enter
+within the next second; the rate is over all such moments. An entry's warning time is how long the warning had been on
+without a break, up to a second.
 """
 
 import sys
@@ -14,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ego_forecast_ros import ZoneMonitor
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_HZ, STEP_NS
-from ego_forecast_ros.workspace.zones import Workspace, Zone
+from ego_forecast_ros.workspace.zones import Workspace, Zone, ZoneShapes
 
 from motion import people, stream
 
@@ -27,9 +28,9 @@ def trial(poses, truth_m, seen_m, forecasts, rng):
     centres_m = rng.choice(visited_m, ZONES) + rng.normal(0, 0.12, (ZONES, 3))
     zones = [Zone("", pose_from(np.eye(3), centre_m), np.zeros(3), rng.uniform(0.05, 0.15)) for centre_m in centres_m]
     monitor = ZoneMonitor(Workspace("", zones))
-    reports = [monitor.step(n * STEP_NS, np.eye(4), seen_m[n], ahead) for n, ahead in enumerate(forecasts)]
-    seen, true = (np.stack([zone.distance_m(palms_m) for zone in zones], 1) for palms_m in (seen_m, truth_m))
-    scores = np.array([[report.probabilities for report in reports], -seen])
+    reports = [monitor.step(n * STEP_NS, poses[n], seen_m[n], ahead) for n, ahead in enumerate(forecasts)]
+    seen, true = (ZoneShapes(zones).distances_to(palms_m).swapaxes(0, 1) for palms_m in (seen_m, truth_m))
+    scores = np.array([[report.probabilities[:, :2] for report in reports], -seen])
     scores[:, np.isnan(scores).any(0)] = -np.inf
     inside = true <= Workspace.hand_radius_m
     soon = sliding_window_view(inside | np.isnan(true), FUTURE_STEPS + 1, 0).any(-1)

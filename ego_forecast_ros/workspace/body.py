@@ -5,6 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from ego_forecast_ros.support.timing import OFFSETS_S
+
+TIMES_S = np.array([0, *OFFSETS_S])  # now, and then each forecast step
+
 
 class BodyPart(IntEnum):
     """The rows of a `Body`, and the columns of a `ZoneReport`. LEFT and RIGHT are the hands."""

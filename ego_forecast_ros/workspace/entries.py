@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ego_forecast_ros.support.timing import OFFSETS_S
 from ego_forecast_ros.trajectories.types import REGION_SIGMAS, error_draws
-from ego_forecast_ros.workspace.body import BodyPart
+from ego_forecast_ros.workspace.body import TIMES_S, BodyPart
 from ego_forecast_ros.workspace.spheres import PART_OF_SPHERE, Spheres, least_by_part
 from ego_forecast_ros.workspace.zones import ZoneShapes
 
-TIMES_S = np.array([0, *OFFSETS_S])
 STEPS = np.arange(len(TIMES_S))
 DRAWS = error_draws(64).T.astype(np.float32)
 DRAWN_STEP_STRIDE = 5  # paths are tested six times a second, and at their closest approach

@@ -165,3 +165,11 @@ def test_a_forecast_with_a_fault_or_gone_stale_clears_nothing():
     assert monitor.step(0, np.eye(4), PALMS_M, faulty).summary(0).reason == "pose not recovered"
     stale = Trajectories((TrackState.STALE,) * 2)
     assert monitor.step(0, np.eye(4), NOWHERE, stale).summary(0).reason == "stale"
+
+
+@pytest.mark.parametrize("field", ["positions_m", "covariances_m2"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_forecast_with_an_invalid_step_clears_nothing_within_reach(field, value):
+    broken = forecast()
+    getattr(broken, field)[1, 3] = value
+    assert watching(wall(1.0)).step(0, np.eye(4), PALMS_M, broken).summary(0).state == ZoneState.UNKNOWN
