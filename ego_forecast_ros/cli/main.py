@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from ego_forecast_ros.cli import bench, demo, doctor, evaluate, label, marker, run, teach, train
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.recordings.interrupts import termination_as_ctrl_c
 
 COMMANDS = {
     "demo": demo,
@@ -29,7 +30,8 @@ EXIT_INTERRUPTED = 130  # what a shell reports after Ctrl-C
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
-        _run_command(args)
+        with termination_as_ctrl_c():
+            _run_command(args)
     except (EgoForecastError, OSError) as error:
         print(f"ego-forecast: {error}", file=sys.stderr)
         return EXIT_FAILED

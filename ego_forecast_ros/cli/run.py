@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ego_forecast_ros.cli import arguments
+from ego_forecast_ros.recordings.interrupts import stopping_gracefully
 from ego_forecast_ros.recordings.jobs import Job
 
 SUMMARY = "write a recording's forecasts, overlay video and output topics"
@@ -34,24 +35,21 @@ def run(args: Namespace) -> None:
 
 
 def run_jobs(jobs: Sequence[Job], out_dirs: Sequence[Path], show: bool) -> None:
-    from ego_forecast_ros.recordings.results.run import FILE_NAMES
+    from ego_forecast_ros.recordings.results.job import output_folder, run_job
     from ego_forecast_ros.recordings.workers import raise_failures, run_all
-    from ego_forecast_ros.support.files import refuse_existing
 
-    refuse_existing(*(out_dir / name for out_dir in out_dirs for name in FILE_NAMES))
-    raise_failures(run_all(_run_job, [(job, out_dir, show) for job, out_dir in zip(jobs, out_dirs, strict=True)]))
+    tasks = []
+    for job, out_dir in zip(jobs, out_dirs, strict=True):
+        folder = output_folder(job, out_dir)
+        if folder.is_done():
+            log.info("%s is already done", out_dir)
+        else:
+            tasks.append((job, folder, show))
+    with stopping_gracefully():
+        raise_failures(run_all(run_job, tasks))
 
 
 def _out_dirs(recordings: Sequence[Path], out: Path) -> list[Path]:
     if len(recordings) == 1:
         return [out]
     return [out / name for name in arguments.distinct_names([path.stem for path in recordings])]
-
-
-def _run_job(job: Job, out_dir: Path, show: bool) -> None:
-    from ego_forecast_ros.recordings.results.run import run
-
-    frames = job.open()
-    forecaster = job.forecaster()
-    log.info("%s", forecaster)
-    run(forecaster, job.watch(frames), out_dir, show)

@@ -18,6 +18,7 @@ from ego_forecast_ros.recordings.report import Report
 from ego_forecast_ros.support.timing import NS_PER_S
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+MAX_TIME_S = 2**31 - 1  # the most that a ROS stamp holds
 MAX_DEPTH_SCALE_M = 0.01  # a larger value is probably in units per metre, such as 1000
 
 
@@ -82,7 +83,7 @@ def _stamped_images(folder: Path) -> list[tuple[int, Path]]:
 def _stamp_from_name(path: Path) -> int:
     # The decimal point is required, because a whole number may be a frame's index.
     whole, _, fraction = path.stem.partition(".")
-    if not (whole.isdecimal() and fraction.isdecimal()):
+    if not (whole.isdecimal() and fraction.isdecimal()) or int(whole) > MAX_TIME_S:
         raise EgoForecastError(f"{path} must be named by its time in seconds, such as 12.033{path.suffix}")
     return int(Decimal(path.stem) * NS_PER_S)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from ego_forecast_ros.recordings.workers import interrupted
+from ego_forecast_ros.recordings.interrupts import interrupted
 from ego_forecast_ros.settings import DEFAULT_DEVICE, ODOMETRIES, BagTopics
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """Poses in TUM's text format: `seconds tx ty tz qx qy qz qw` on each line."""
 
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from ego_forecast_ros.geometry.poses import pose_from_numbers, quaternion_from_r
 from ego_forecast_ros.support.timing import NS_PER_S
 
 POSE_NUMBERS = 7  # a translation and a quaternion
+MAX_TIME_S = (2**63 - 1) // NS_PER_S  # stamps are 64-bit nanoseconds
 
 
 def tum_line(stamp_ns: int, pose: np.ndarray) -> str:
@@ -30,7 +31,7 @@ def read_tum(path: Path) -> list[tuple[int, np.ndarray | None]]:
             continue
         try:
             poses.append(_parse_line(words))
-        except (ValueError, OverflowError, InvalidOperation) as error:
+        except (ValueError, ArithmeticError) as error:
             raise EgoForecastError(f"{path}, line {line_number}: expected `seconds x y z qx qy qz qw`") from error
     if not poses:
         raise EgoForecastError(f"{path} holds no poses")
@@ -38,6 +39,9 @@ def read_tum(path: Path) -> list[tuple[int, np.ndarray | None]]:
 
 
 def _parse_line(words: list[str]) -> tuple[int, np.ndarray | None]:
-    stamp_ns = int(Decimal(words[0]) * NS_PER_S)
+    seconds = Decimal(words[0])
+    if not abs(seconds) <= MAX_TIME_S:
+        raise ValueError("the time is out of range")
+    stamp_ns = int(seconds * NS_PER_S)
     numbers = np.array(words[1:], float).reshape(POSE_NUMBERS)
     return stamp_ns, pose_from_numbers(numbers)

@@ -78,6 +78,10 @@ def test_no_clip_spans_a_break_and_slow_cameras_are_resampled(frames, tmp_path):
 def test_the_command_labels_colour_alone_and_never_overwrites(frames, tmp_path, capsys):
     command = ["label", str(write_video(tmp_path / "take.mp4", frames[:70])), "--out", str(tmp_path / "set")]
     assert "70 with a palm, 0 with one in 3D" in call(BIN / "ego-forecast", *command)
+    assert main(command) == 0  # it is done
+    assert main([*command, "--start=0.1"]) == 1
+    assert "other settings (start_s)" in capsys.readouterr().err
+    (tmp_path / "set/label.finished.json").unlink()
     assert main(command) == 1
     assert "already exists" in capsys.readouterr().err
 

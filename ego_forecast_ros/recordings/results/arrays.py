@@ -16,41 +16,48 @@ from ego_forecast_ros.workspace.body import BodyPart
 from ego_forecast_ros.workspace.body_tracker import RADII_M
 
 FORMAT_VERSION = 1
+CONSTANTS = {
+    "format_version": np.array(FORMAT_VERSION),
+    "offsets_s": OFFSETS_S,
+    "body_radii_m": RADII_M,
+    "mask_offsets_s": np.array(MASK_HORIZONS_S),
+}
 
 
 class ArrayFile:
+    """Each array's rows go to a temporary file, and `close` copies those into the archive."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.rows = path, 0
+        self._path = path
+        self._row_count = 0
+        self._first_row: dict[str, np.ndarray] = {}  # gives each array's type and shape
         self._spools: dict[str, IO[bytes]] = {}
-        self._examples: dict[str, np.ndarray] = {}
-        self._open = ExitStack()
+        self._open_spools = ExitStack()
 
     def add(self, result: Result) -> None:
         row = _row(result)
-        if not self._examples:
-            self._spools = {name: self._open.enter_context(TemporaryFile(dir=self.path.parent)) for name in row}  # noqa: SIM115
-            self._examples = row
+        if not self._first_row:
+            self._first_row = row
+            for name in row:
+                self._spools[name] = self._open_spools.enter_context(TemporaryFile(dir=self._path.parent))  # noqa: SIM115
         for name, value in row.items():
             self._spools[name].write(value.tobytes())
-        self.rows += 1
+        self._row_count += 1
 
     def close(self) -> None:
-        if not self.rows:
-            return
-        constants = {
-            "format_version": np.array(FORMAT_VERSION),
-            "offsets_s": OFFSETS_S,
-            "body_radii_m": RADII_M,
-            "mask_offsets_s": np.array(MASK_HORIZONS_S),
-        }
-        with self._open, ZipFile(self.path, "x", ZIP_DEFLATED, compresslevel=1) as archive:
-            for name, value in constants.items():
+        with self._open_spools:
+            if self._row_count:
+                self._write_archive()
+
+    def _write_archive(self) -> None:
+        with ZipFile(self._path, "x", ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, value in CONSTANTS.items():
                 with archive.open(f"{name}.npy", "w") as entry:
                     np.save(entry, value)
             for name, spool in self._spools.items():
-                example = self._examples[name]
+                first = self._first_row[name]
+                header = {"descr": first.dtype.str, "fortran_order": False, "shape": (self._row_count, *first.shape)}
                 spool.seek(0)
-                header = {"descr": example.dtype.str, "fortran_order": False, "shape": (self.rows, *example.shape)}
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                     np.lib.format.write_array_header_1_0(entry, header)
                     shutil.copyfileobj(spool, entry)

@@ -1,5 +1,7 @@
 """Forecasts as CSV, one row for each frame and hand."""
 
+import math
+
 import numpy as np
 
 from ego_forecast_ros.result import Result
@@ -8,17 +10,27 @@ from ego_forecast_ros.trajectories.types import HAND_NAMES, mean_radii_m
 
 FORMAT_VERSION = 1
 HORIZONS_MS = (100, 500, 1000)
-STEPS = np.array(to_steps([ms / 1000 for ms in HORIZONS_MS])) - 1
-AHEAD = (f"{name}_{ms}ms" for ms in HORIZONS_MS for name in ("x_m", "y_m", "z_m", "radius_m", "u_px", "v_px"))
-HEADER = ",".join(["format_version", "stamp_ns", "hand", "state", "x_m", "y_m", "z_m", "u_px", "v_px", *AHEAD]) + "\n"
+HORIZON_INDICES = np.array(to_steps([ms / 1000 for ms in HORIZONS_MS])) - 1  # a forecast's first row is step 1
+CURRENT_COLUMNS = ("format_version", "stamp_ns", "hand", "state", "x_m", "y_m", "z_m", "u_px", "v_px")
+HORIZON_COLUMNS = ("x_m", "y_m", "z_m", "radius_m", "u_px", "v_px")
+FUTURE_COLUMNS = tuple(f"{name}_{ms}ms" for ms in HORIZONS_MS for name in HORIZON_COLUMNS)
+HEADER = ",".join(CURRENT_COLUMNS + FUTURE_COLUMNS) + "\n"
 
 
 def table_rows(result: Result) -> str:
-    ahead, lines = result.trajectories, []
-    for hand, (name, state) in enumerate(zip(HAND_NAMES, ahead.states, strict=True)):
-        radii_m = mean_radii_m(ahead.covariances_m2[hand, STEPS])
-        future = np.column_stack([ahead.positions_m[hand, STEPS], radii_m, result.future_palms_px[hand, STEPS]])
-        numbers = np.concatenate([result.palms_m[hand], result.palms_px[hand], future.ravel()]).tolist()
-        cells = (f"{number:.4f}".replace("nan", "") for number in numbers)
-        lines.append(",".join([str(FORMAT_VERSION), str(result.stamp_ns), name, state.label, *cells]) + "\n")
-    return "".join(lines)
+    return "".join(_row(result, hand) for hand in range(len(HAND_NAMES)))
+
+
+def _row(result: Result, hand: int) -> str:
+    trajectories = result.trajectories
+    future = np.column_stack(
+        [
+            trajectories.positions_m[hand, HORIZON_INDICES],
+            mean_radii_m(trajectories.covariances_m2[hand, HORIZON_INDICES]),
+            result.future_palms_px[hand, HORIZON_INDICES],
+        ]
+    )
+    numbers = np.concatenate([result.palms_m[hand], result.palms_px[hand], future.ravel()])
+    cells = [str(FORMAT_VERSION), str(result.stamp_ns), HAND_NAMES[hand], trajectories.states[hand].label]
+    cells += ["" if math.isnan(number) else f"{number:.4f}" for number in numbers.tolist()]
+    return ",".join(cells) + "\n"
