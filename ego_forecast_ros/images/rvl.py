@@ -24,6 +24,8 @@ MAX_NIBBLES = 10  # so that a number fits in an int32
 
 
 def decode_rvl(payload: bytes) -> np.ndarray:
+    if len(payload) < RVL_HEADER.size:
+        raise EgoForecastError(f"an RVL image is truncated: {len(payload)} bytes")
     width, height = RVL_HEADER.unpack_from(payload)
     check_size(width, height)
     pixel_count = width * height

@@ -66,7 +66,7 @@ def read_camera(path: Path) -> Camera:
         size = (int(values["width"]), int(values["height"])) if "width" in values else None
     except KeyError as error:
         raise EgoForecastError(f"{path} lacks {error}") from error
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise EgoForecastError(f"cannot use {path}: {error}") from error
     return Camera(intrinsics, depth_scale_m, size)
 

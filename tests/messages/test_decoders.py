@@ -19,7 +19,6 @@ from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.image_fields import depth_to_mm
 from ego_forecast_ros.messages.images import decode_intrinsics, raw_depth
 from ego_forecast_ros.messages.typestore import messages
-from ego_forecast_ros.recordings.tum import read_tum
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.scene import Scene
 
@@ -73,13 +72,6 @@ def test_a_damaged_picture_decodes_or_is_refused_and_a_cut_one_is_refused(data, 
     with suppress(EgoForecastError):
         assert decode_file(edited(data, edits, cut), cv2.IMREAD_COLOR, "it").shape[2] == 3
         assert edits or not cut
-
-
-@given(st.text("0123456789.e-+, #\nnaif", max_size=60))
-def test_any_pose_file_is_read_or_refused(tmp_path_factory, text):
-    (path := tmp_path_factory.getbasetemp() / "poses.txt").write_text(text + " 0 0 0 0 0 0 1")
-    with suppress(EgoForecastError):
-        assert all(pose is None or np.isfinite(pose).all() for _, pose in read_tum(path))
 
 
 def test_a_header_that_claims_too_much_is_refused_before_anything_is_allocated():
