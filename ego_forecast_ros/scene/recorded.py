@@ -1,32 +1,31 @@
 """Read recorded head and hand motion: 30 Hz, in a world whose y axis is up."""
 
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.poses import look_at
+from ego_forecast_ros.support.npz import open_npz
 from ego_forecast_ros.support.timing import STEP_HZ
 
 UP = np.array([0.0, 1.0, 0.0])
+MAX_SAMPLES = 12 * 3600 * STEP_HZ  # twelve hours, which take 240 MB
+SPACING_TOLERANCE_S = 2e-3
 
 
 def read_motion(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """Return palms (N, 2, 3), NaN where untracked, and world_T_head (N, 4, 4) if the head was recorded."""
-    try:
-        with np.load(path) as data:
-            times_s, palms_m = data["t"], data["hands"].astype(np.float64)
-            world_T_head = data["world_T_head"].astype(np.float64) if "world_T_head" in data else None
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise EgoForecastError(f"{path} is not a motion recording with `t` and `hands`: {error}") from error
-    if palms_m.shape != (len(times_s), 2, 3) or not np.isfinite(palms_m).any():
-        raise EgoForecastError(f"{path}: `hands` must be (N, 2, 3) with a tracked hand, got {palms_m.shape}")
-    if world_T_head is not None and world_T_head.shape != (len(times_s), 4, 4):
-        raise EgoForecastError(f"{path}: `world_T_head` must be (N, 4, 4), got {world_T_head.shape}")
-    if not np.allclose(np.diff(times_s), 1 / STEP_HZ, atol=2e-3):
-        raise EgoForecastError(f"{path}: `t` must be in seconds, evenly spaced at {STEP_HZ} Hz")
-    return palms_m, world_T_head
+    with open_npz(path, "a motion recording with `t` and `hands`") as npz:
+        times_s = npz.rows("t", (), MAX_SAMPLES).astype(np.float64)
+        if not np.isfinite(times_s).all() or not np.allclose(np.diff(times_s), 1 / STEP_HZ, atol=SPACING_TOLERANCE_S):
+            raise EgoForecastError(f"`t` must be in seconds, evenly spaced at {STEP_HZ} Hz")
+        palms_m = npz.numbers("hands", (len(times_s), 2, 3)).astype(np.float64, copy=False)
+        if not np.isfinite(palms_m).all(2).any():
+            raise EgoForecastError("no hand is ever tracked")
+        if "world_T_head" not in npz:
+            return palms_m, None
+        return palms_m, npz.numbers("world_T_head", (len(times_s), 4, 4)).astype(np.float64, copy=False)
 
 
 def still_head(palms_m: np.ndarray, distance_m: float, pitch_rad: float, yaw_rad: float) -> np.ndarray:

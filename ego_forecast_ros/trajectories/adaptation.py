@@ -37,6 +37,7 @@ CORRECTION_COUNT = 1 + len(KINEMATIC_DECAYS)
 PRIOR_WEIGHTS = np.array([0.8, 0.05, 0.05, 0])
 # The ridge penalty (30, 4) that pulls the weights towards the prior, in metres. Like the errors, it grows with time.
 PRIOR_STRENGTH = np.array([1, 4, 4, 4]) * np.linspace(0.1, 1, FUTURE_STEPS)[:, None]
+EVIDENCE_SHAPE = (FUTURE_STEPS, CORRECTION_COUNT, CORRECTION_COUNT + 1)
 MAX_WEIGHT = 2
 ROBUST_ERROR = 0.3  # in network units; the loss is quadratic for smaller errors and linear for larger ones
 
@@ -94,7 +95,7 @@ class Adapter:
         self.count = 0  # of outcomes
         self.log_sizes = np.zeros(FUTURE_STEPS)
         # For each step, the normal equations of the weights, with their right-hand side as the last column.
-        self.evidence = np.zeros((FUTURE_STEPS, CORRECTION_COUNT, CORRECTION_COUNT + 1))
+        self.evidence = np.zeros(EVIDENCE_SHAPE)
         self.outcomes: list[Outcomes[_PendingForecast]] = [Outcomes(), Outcomes()]
         self._skill_sums = np.zeros(5)
         self._noise_m2 = np.zeros(3)

@@ -3,18 +3,27 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.support.files import replacing
-from ego_forecast_ros.trajectories.adaptation import Adapter
-from ego_forecast_ros.trajectories.memory import CAPACITY
+from ego_forecast_ros.support.npz import NpzReader, open_npz
+from ego_forecast_ros.support.timing import FUTURE_STEPS
+from ego_forecast_ros.trajectories.adaptation import EVIDENCE_SHAPE, MAX_LOG_SIZE, MIN_LOG_SIZE, PRIOR_STRENGTH, Adapter
+from ego_forecast_ros.trajectories.memory import CAPACITY, FEATURES_SHAPE, FUTURE_SHAPE
 from ego_forecast_ros.trajectories.realtime import run_usst
 
-KIND, FORMAT_VERSION = "ego_forecast profile", 1
+CONTENT = "a wearer's profile"
+KIND = "ego_forecast profile"
+FORMAT_VERSION = 1
+
+# Limits far beyond anything that is learned.
+MAX_SAMPLES = 4 * CAPACITY  # of which the newest CAPACITY are used
+MAX_FEATURE = 90  # the arcsinh of the largest float32
+MAX_OFFSET = 1e6
+MAX_EVIDENCE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,46 +41,75 @@ class Profile:
         features, futures = adapter.memory.samples()
         return cls(features, futures, adapter.count, adapter.log_sizes.copy(), adapter.evidence.copy())
 
+    @classmethod
+    def read(cls, path: Path) -> "Profile":
+        with open_npz(path, CONTENT) as npz:
+            _check_format(npz)
+            features = npz.rows("features", FEATURES_SHAPE, MAX_SAMPLES)
+            profile = cls(
+                features=features,
+                futures=npz.numbers("futures", (len(features), *FUTURE_SHAPE)),
+                count=npz.integer("count"),
+                log_sizes=npz.numbers("log_sizes", (FUTURE_STEPS,)),
+                evidence=npz.numbers("evidence", EVIDENCE_SHAPE),
+            )
+            _check_values(profile)
+        return profile
+
     def write(self, path: str | PathLike[str]) -> None:
         """Only an earlier profile is ever replaced, and only by a whole new one."""
         path = Path(path).expanduser()
         if path.exists():
-            _read(path)
+            Profile.read(path)
         with replacing(path) as file:
             np.savez(file, kind=KIND, format_version=FORMAT_VERSION, **vars(self))
 
 
 def load_profile(path: Path, usst: Network) -> Adapter:
     """Rebuild an adapter. The stored windows are run through `usst` again, to get its own embeddings and errors."""
-    saved = _read(path)
+    saved = Profile.read(path)
     adapter = Adapter()
-    adapter.count = int(saved["count"])
-    adapter.log_sizes = saved["log_sizes"]
-    adapter.evidence = saved["evidence"]
+    adapter.count = saved.count
+    adapter.log_sizes = saved.log_sizes.astype(np.float64)
+    adapter.evidence = saved.evidence.astype(np.float64)
     adapter.refresh()
-    features = saved["features"][-CAPACITY:].astype(np.float32)
-    futures = saved["futures"][-CAPACITY:]
+    features = saved.features[-CAPACITY:].astype(np.float32)
+    futures = saved.futures[-CAPACITY:].astype(np.float32)
     # The network takes exactly two windows at a time, so an odd one at the end is given twice.
     for first in range(0, len(features), 2):
         last = min(first + 1, len(features) - 1)
         offsets, _, embeddings = run_usst(usst, features[[first, last]])
+        if not (abs(offsets).max() <= MAX_OFFSET and np.isfinite(embeddings).all()):
+            raise EgoForecastError(f"{path} is not {CONTENT}: `features` holds a window that overflows the network")
         for row, sample in enumerate(range(first, last + 1)):
             adapter.memory.add(features[sample], futures[sample], embeddings[row], offsets[row])
     return adapter
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
-    blank = Adapter()
-    try:
-        with np.load(path) as data:
-            if data["kind"] != KIND or data["format_version"] != FORMAT_VERSION:
-                raise ValueError(f"its format version is {data['format_version']}; this release reads {FORMAT_VERSION}")
-            saved = {name: data[name] for name in ("features", "futures", "count", "log_sizes", "evidence")}
-        shapes = [(len(saved["features"]), *array.shape[1:]) for array in blank.memory.samples()]
-        shapes += [(), blank.log_sizes.shape, blank.evidence.shape]
-        for (name, array), shape in zip(saved.items(), shapes, strict=True):
-            if array.shape != shape or not np.isfinite(array).all():
-                raise ValueError(f"{name} must be finite, of shape {shape}")
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise EgoForecastError(f"{path} is not a wearer's profile: {error}") from error
-    return saved
+def _check_format(npz: NpzReader) -> None:
+    kind = npz.text("kind")
+    if kind != KIND:
+        raise EgoForecastError(f"its kind is {kind!r}")
+    version = npz.integer("format_version")
+    if version != FORMAT_VERSION:
+        raise EgoForecastError(f"its format version is {version}; this release reads {FORMAT_VERSION}")
+
+
+def _check_values(profile: Profile) -> None:
+    """Refuse what adaptation cannot have learned. Such values could give NaN forecasts, or regions of no size."""
+    if profile.count < 0:
+        raise EgoForecastError("`count` must not be negative")
+    _check_range("features", profile.features, -MAX_FEATURE, MAX_FEATURE)
+    _check_range("futures", profile.futures, -MAX_OFFSET, MAX_OFFSET)
+    _check_range("log_sizes", profile.log_sizes, MIN_LOG_SIZE, MAX_LOG_SIZE)
+    _check_range("evidence", profile.evidence, -MAX_EVIDENCE, MAX_EVIDENCE)
+    # Normal equations are positive semi-definite. Within this tolerance, the prior keeps them solvable.
+    matrices = profile.evidence[..., :-1].astype(np.float64)
+    symmetric_parts = (matrices + matrices.swapaxes(1, 2)) / 2
+    if np.linalg.eigvalsh(symmetric_parts).min() < -PRIOR_STRENGTH.min() / 2:
+        raise EgoForecastError("`evidence` must be positive semi-definite")
+
+
+def _check_range(name: str, values: np.ndarray, low: float, high: float) -> None:
+    if values.size and not low <= float(values.min()) <= float(values.max()) <= high:
+        raise EgoForecastError(f"`{name}` must be finite, from {low:g} to {high:g}")

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ego_forecast_ros import TrajectoryForecaster
+
+from bounded import mutated, npy_header, npz_bytes, refusal
+from helpers import stamp
+
+MAX_BYTES = 32 << 20  # an adapter itself takes about 15 MB
+# The keys, shapes and types of format version 1.
+SAVED = {
+    "kind": "ego_forecast profile",
+    "format_version": 1,
+    "features": np.resize(np.linspace(-2, 2, 17, dtype=np.float16), (13, 48, 30)),
+    "futures": np.ones((13, 30, 3), np.float32),
+    "count": 13,
+    "log_sizes": np.linspace(-1.5, 2, 30),
+    "evidence": np.tile(np.eye(4, 5), (30, 1, 1)),
+}
+
+
+@pytest.fixture(scope="module")
+def forecaster():
+    return TrajectoryForecaster("cpu")
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("profile") / "file.npz"
+
+
+@pytest.mark.parametrize("samples", [0, 13])
+def test_a_stored_profile_is_read_and_written_whole(forecaster, tmp_path, samples):
+    saved = SAVED | {name: SAVED[name][:samples] for name in ("features", "futures")}
+    np.savez(tmp_path / "old.npz", **saved)
+    forecaster.load_profile(tmp_path / "old.npz")
+    forecaster.save_profile(tmp_path / "new.npz")
+    with np.load(tmp_path / "new.npz") as written:
+        assert list(written) == list(saved)
+        for name, value in saved.items():
+            np.testing.assert_array_equal(written[name], value, strict=True)
+
+
+BAD_ARRAYS = [
+    *((name, npy_header((10**13,))) for name in SAVED),
+    ("features", npy_header((10**9, 48, 30), "<f2")),
+    ("features", np.full((13, 48, 30), 1e30)),
+    ("features", np.full((13, 48, 30), 89.0)),
+    ("futures", SAVED["futures"][1:]),
+    ("futures", SAVED["futures"] * np.inf),
+    ("count", -150),
+    ("log_sizes", np.full(30, -50.0)),
+    ("evidence", -SAVED["evidence"]),
+]
+
+
+@pytest.mark.parametrize(("name", "array"), BAD_ARRAYS, ids=[name for name, _ in BAD_ARRAYS])
+def test_an_array_that_was_never_learned_is_refused_by_name(forecaster, path, name, array):
+    path.write_bytes(npz_bytes(SAVED | {name: array}))
+    assert f"is not a wearer's profile: `{name}`" in refusal(forecaster.load_profile, path, MAX_BYTES)
+
+
+@st.composite
+def with_odd_values(draw):
+    name = draw(st.sampled_from(["features", "futures", "count", "log_sizes", "evidence"]))
+    array = np.array(SAVED[name], float)
+    start = draw(st.integers(0, array.size - 1))
+    array.flat[start :: draw(st.integers(1, 50))] = draw(st.floats() | st.floats(-100, 100))
+    with np.errstate(all="ignore"):
+        return npz_bytes(SAVED | {name: array.astype(draw(st.sampled_from(["f2", ">f4", "f8", "i1", "u8"])))})
+
+
+@settings(max_examples=25)
+@given(mutated(npz_bytes(SAVED)) | with_odd_values())
+def test_any_file_is_refused_or_gives_usable_forecasts(forecaster, path, data):
+    path.write_bytes(data)
+    if refusal(forecaster.load_profile, path, MAX_BYTES) is None:
+        for index in range(38):  # until it has learned from an outcome
+            forecast = forecaster.step(stamp(index), np.eye(4), [[-0.1, 0, 0.4], [0.1, index / 300, 0.4]])
+        assert np.isfinite(forecast.positions_m).all()
+        assert np.linalg.eigvalsh(forecast.covariances_m2).min() > 0
