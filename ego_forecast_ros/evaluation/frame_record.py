@@ -13,9 +13,15 @@ from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.masks.head_motion import resize_maps
 from ego_forecast_ros.networks.shapes import GRID_SIZE
 from ego_forecast_ros.result import Result
+from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZONS_S
+from ego_forecast_ros.trajectories.types import TrackState
 
 DROPPED = "dropped"  # the state of both hands in a frame that the node never answered
+STALE = TrackState.STALE.label  # the state of both hands in a frame whose image is a repeat
+FORECAST_STATES = {state.label for state in TrackState if state.has_forecast}
+POSE_LOST_STATES = {TrackState.ODOMETRY_LOST.label, TrackState.NOT_ANCHORED.label, STALE}
+POSE_FAULTS = {Cause.POSE_LOST, Cause.POSE_NOT_RECOVERED, Cause.POSE_AMBIGUOUS}
 PICTURE_WIDTH_PX = 320
 HAND_LABELS = (1, 2)  # left and right, in a hand mask
 SAMPLES_PER_CELL_SIDE = 4
@@ -41,9 +47,29 @@ class FrameRecord:
     picture: np.ndarray | None = None  # a small copy of the image, for the report's examples
     picture_intrinsics: Intrinsics | None = None
     stages_ms: dict[str, float] = field(default_factory=dict)
+    faults: frozenset[Cause] = frozenset()  # those that the step reported; a bag of outputs has none
     # Ground truth. Without it, the outcome of an earlier forecast is what this frame saw.
     true_palms_m: np.ndarray | None = None
     true_masks: np.ndarray | None = None
+    is_unplaced: bool = False  # the truth's world is unknown here, through no fault of the forecaster
+
+    @property
+    def is_live(self) -> bool:
+        """Whether this frame shows anything new. One that does not has no forecasts, and is no outcome either."""
+        return DROPPED not in self.states and STALE not in self.states
+
+    @property
+    def lacks_camera_pose(self) -> bool:
+        """Whether there is a forecast without the pose that it was made from, as when a recorder missed `odom`."""
+        return self.world_T_camera is None and not FORECAST_STATES.isdisjoint(self.states)
+
+    @property
+    def is_pose_lost(self) -> bool:
+        return Cause.POSE_LOST in self.faults or not POSE_LOST_STATES.isdisjoint(self.states)
+
+    @property
+    def has_pose_fault(self) -> bool:
+        return self.is_pose_lost or not POSE_FAULTS.isdisjoint(self.faults)
 
     @property
     def palms_m(self) -> np.ndarray:
@@ -70,12 +96,16 @@ class FrameRecord:
 
 def record_from_result(frame: Frame, result: Result) -> FrameRecord:
     forecast = result.trajectories
+    states = tuple(state.label for state in forecast.states)
+    faults = frozenset(fault.cause for fault in result.faults)
+    if STALE in states:  # a frozen picture would make holding still look perfect
+        return FrameRecord(frame.stamp_ns, states, stages_ms=result.stages_ms, faults=faults)
     # The `trajectories` topic carries a palm only with its forecast, and both sources must score alike.
     palms_m = np.where(np.isnan(forecast.positions_m[:, 0]), np.nan, result.palms_m)
     paths_px = np.concatenate([result.palms_px[:, None], result.future_palms_px], 1)
     record = FrameRecord(
         stamp_ns=frame.stamp_ns,
-        states=tuple(state.label for state in forecast.states),
+        states=states,
         paths_m=np.concatenate([palms_m[:, None], forecast.positions_m], 1),
         covariances_m2=forecast.covariances_m2,
         paths_in_image=normalise_px(paths_px, frame.size),
@@ -83,6 +113,7 @@ def record_from_result(frame: Frame, result: Result) -> FrameRecord:
         masks=masks_on_grid(result.hand_mask),
         future_masks=resize_maps(result.future_masks.sum(1), GRID_SIZE),
         stages_ms=result.stages_ms,
+        faults=faults,
     )
     record.set_picture(frame.rgb, frame.intrinsics)
     return record

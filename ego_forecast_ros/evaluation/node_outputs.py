@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.evaluation.frame_record import HAND_LABELS, FrameRecord, masks_on_grid
+from ego_forecast_ros.evaluation.frame_record import HAND_LABELS, STALE, FrameRecord, masks_on_grid
 from ego_forecast_ros.geometry.camera import Intrinsics, normalise_px
 from ego_forecast_ros.masks.head_motion import resize_maps
 from ego_forecast_ros.messages.cloud import covariances_of, points_from_cloud, positions_of
@@ -18,7 +18,7 @@ from ego_forecast_ros.messages.outputs import FUTURE_MASK_NAMES
 from ego_forecast_ros.messages.poses import decode_pose
 from ego_forecast_ros.networks.shapes import GRID_SIZE
 from ego_forecast_ros.recordings.bags.reader import Log
-from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
+from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S, is_contiguous
 from ego_forecast_ros.trajectories.types import TrackState
 
 # Topics, relative to the node.
@@ -57,7 +57,7 @@ def read_node_outputs(log: Log, prefix: str) -> Iterator[FrameRecord]:
     camera_info = log.first(info_topic) if info_topic in log.kinds else None
     groups = (group for group in _group_by_stamp(log, prefix) if TRAJECTORIES in group.by_topic)
     records = (_decode(group, camera_info) for group in groups)
-    yield from _with_dropped_frames(record for record in records if TrackState.STALE.label not in record.states)
+    yield from _with_dropped_frames(_without_withdrawals(records))
 
 
 def _group_by_stamp(log: Log, prefix: str) -> Iterator[_FrameMessages]:
@@ -73,6 +73,16 @@ def _group_by_stamp(log: Log, prefix: str) -> Iterator[_FrameMessages]:
             oldest_ns = next(iter(pending))
             yield pending.pop(oldest_ns)
     yield from pending.values()
+
+
+def _without_withdrawals(records: Iterable[FrameRecord]) -> Iterator[FrameRecord]:
+    """A node that gets no frames sends one stale message, which is no frame. Repeated images give a stream of them."""
+    previous_stale_ns = None
+    for record in records:
+        is_stale = STALE in record.states
+        if not is_stale or is_contiguous(previous_stale_ns, record.stamp_ns):
+            yield record
+        previous_stale_ns = record.stamp_ns if is_stale else None
 
 
 def _with_dropped_frames(records: Iterable[FrameRecord]) -> Iterator[FrameRecord]:
@@ -105,6 +115,8 @@ def _decode(group: _FrameMessages, camera_info: Any) -> FrameRecord:
     latency_ms = (group.logged_ns - record.stamp_ns) / 1e6
     if 0 < latency_ms < MAX_LATENCY_MS:
         record.stages_ms = {"image to recorder": latency_ms}
+    if STALE in record.states:
+        return record
     if ODOMETRY in messages and frame_of(messages[ODOMETRY]) == record.world_frame:
         camera = decode_pose(messages[ODOMETRY])
         record.world_T_camera = camera.pose if camera else None

@@ -51,7 +51,7 @@ def score_recording(job: Job, sources: TruthSources, outputs: str | None = None)
         source = _open_scene(job) or _open_node_outputs(job, outputs, stack) or _open_camera(job)
         log.info("%s: %s", job.recording, source.models)
         use_capture = sources.truth_head and source.truth != SCENE_TRUTH
-        capture = MotionCapture(sources, job.recording) if use_capture else None
+        capture = MotionCapture.read(sources, job.recording) if use_capture else None
         try:
             for record in job.watch(source.records):
                 if capture:
@@ -64,10 +64,12 @@ def score_recording(job: Job, sources: TruthSources, outputs: str | None = None)
     scorer.finish()
     if not scorer.frames:
         raise EgoForecastError(f"{job.recording} holds no frames to score")
-    if capture and not capture.matched_frames:
-        raise EgoForecastError(
-            f"{sources.truth_head} has no pose near any frame of {job.recording}; do the clocks agree?"
-        )
+    source.report.notes.extend(scorer.fault_notes())
+    if capture:
+        try:
+            source.report.notes.extend(capture.check())
+        except EgoForecastError as error:
+            raise EgoForecastError(f"{job.recording}: {error}") from error
     if interrupted():
         source.report.note(f"interrupted after {scorer.duration_s:.1f} s", partial=True)
     return {

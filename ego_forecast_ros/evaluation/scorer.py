@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ego_forecast_ros.evaluation.baselines import baseline_paths
-from ego_forecast_ros.evaluation.frame_record import DROPPED, FrameRecord
+from ego_forecast_ros.evaluation.frame_record import FORECAST_STATES, FrameRecord
 from ego_forecast_ros.evaluation.mask_statistics import MaskStatistics
 from ego_forecast_ros.evaluation.metrics import ade, displacement_errors
 from ego_forecast_ros.evaluation.path_statistics import PathStatistics
 from ego_forecast_ros.evaluation.report.pictures import EXAMPLE_HORIZON, Example, ExamplePicker
 from ego_forecast_ros.evaluation.tally import StageTally
 from ego_forecast_ros.evaluation.truth import TRUE_WORLD
+from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, STEP_NS, is_contiguous
 from ego_forecast_ros.support.windows import JITTER_NS, resample
 from ego_forecast_ros.trajectories.baselines import VELOCITY_SPAN_STEPS, latest_velocity
-from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState
+from ego_forecast_ros.trajectories.types import HAND_NAMES
 
 # A frame is scored on a window of steps: the past that the baselines' velocity needs, the frame, and the next second.
 WINDOW_OFFSETS_NS = np.arange(-VELOCITY_SPAN_STEPS, FUTURE_STEPS + 1) * NS_PER_S // STEP_HZ
@@ -25,7 +26,6 @@ PAST_NS = -WINDOW_OFFSETS_NS[0]
 FUTURE_NS = WINDOW_OFFSETS_NS[-1]
 EXPECT_FORECAST_NS = NS_PER_S  # a hand seen this recently should have a forecast, and lacking one is a miss
 MASK_TOLERANCE_NS = 0.6 * STEP_NS  # masks are not interpolated: the outcome is the nearest frame, within this
-POSE_LOST_STATES = {TrackState.ODOMETRY_LOST.label, TrackState.NOT_ANCHORED.label}
 
 
 class _Entry(NamedTuple):
@@ -58,9 +58,8 @@ class _PathScorer:
         later: FrameRecord,
     ) -> None:
         """Score both hands' `paths` (2, 31, D) against `outcomes` (30, 2, D). `later` is only for the examples."""
+        self.update_sightings(entry, paths)
         for hand, path in enumerate(paths):
-            if not np.isnan(path[0, 0]):
-                self.last_seen[hand] = _Sighting(entry.record.stamp_ns, entry.segment, path[0])
             start = self._recent_position(hand, entry)
             outcome = outcomes[:, hand]
             if start is None or np.isnan(outcome).all():
@@ -72,6 +71,11 @@ class _PathScorer:
             if not np.isnan(error):
                 actual_path = np.vstack([start, outcome])
                 self.examples.offer(Example(entry.time_s, hand, error, path, actual_path, entry.record, later))
+
+    def update_sightings(self, entry: _Entry, paths: np.ndarray) -> None:
+        for hand, path in enumerate(paths):
+            if not np.isnan(path[0, 0]):
+                self.last_seen[hand] = _Sighting(entry.record.stamp_ns, entry.segment, path[0])
 
     def _recent_position(self, hand: int, entry: _Entry) -> np.ndarray | None:
         """Where the baselines start from. None if the hand has been gone too long to expect a forecast."""
@@ -93,6 +97,7 @@ class Scorer:
         self._masks = MaskStatistics()
         self._stages = StageTally()
         self._state_counts: Counter[str] = Counter()
+        self._fault_counts: Counter[Cause] = Counter()
         self._segment = 0
         self._buffer: deque[_Entry] = deque()
         self._next = 0  # the index in the buffer of the oldest entry that is not yet scored
@@ -109,6 +114,7 @@ class Scorer:
         self._buffer.append(_Entry(record, self.duration_s, self._segment))
         self.frames += 1
         self._state_counts.update(record.states)
+        self._fault_counts.update(record.faults)
         self._stages.add(record.stages_ms)
         while record.stamp_ns - self._stamp_ns(self._next) >= FUTURE_NS:
             self._score_next()
@@ -142,6 +148,12 @@ class Scorer:
             "pictures": world_pictures or self._image.examples.summary(),
         }
 
+    def fault_notes(self) -> list[str]:
+        counts = {cause: self._fault_counts[cause] for cause in Cause if cause in self._fault_counts}
+        return [
+            f'the step reported "{cause.value}" in {count} of {self.frames} frames' for cause, count in counts.items()
+        ]
+
     def _stamp_ns(self, index: int) -> int:
         return self._buffer[index].record.stamp_ns
 
@@ -152,21 +164,33 @@ class Scorer:
         window = _Window(self._buffer, entry)
         later = window.nearest(MASK_HORIZON_STEPS[EXAMPLE_HORIZON])
 
-        seen_m = window.sample_in_world([other.palms_m for other in window.records])
-        actual_m = window.sample_in_world([other.outcome_palms_m for other in window.records])
-        velocities_m = latest_velocity(seen_m[: NOW + 1])
-        self._world.score(entry, record.paths_m, record.covariances_m2, velocities_m, actual_m[NOW + 1 :], later)
+        self._score_in_world(entry, window, later)
 
         seen = window.sample([other.palms_in_image for other in window.records])
         velocities = latest_velocity(seen[: NOW + 1])
         image_entry = entry._replace(segment=0)  # the image does not depend on the world frame
         self._image.score(image_entry, record.paths_in_image, None, velocities, seen[NOW + 1 :], later)
 
-        if DROPPED not in record.states:  # in a dropped frame, the baselines start from the masks last seen
+        if record.is_live:  # otherwise the baselines start from the masks last seen
             self._last_masks = record.masks
         if self._last_masks is not None:
             true_masks = [window.masks_at(step) for step in MASK_HORIZON_STEPS]
             self._masks.add(entry.time_s, record.future_masks, self._last_masks, velocities, true_masks)
+
+    def _score_in_world(self, entry: _Entry, window: "_Window", later: FrameRecord) -> None:
+        record = entry.record
+        if record.is_unplaced:
+            for hand, state in enumerate(record.states):
+                if state in FORECAST_STATES:  # seen, but where is unknown, so an older sighting must not stand in
+                    self._world.last_seen.pop(hand, None)
+            return
+        if window.nearest(-VELOCITY_SPAN_STEPS).is_unplaced:  # the baselines would lack their velocity
+            self._world.update_sightings(entry, record.paths_m)
+            return
+        seen_m = window.sample_in_world([other.palms_m for other in window.records])
+        actual_m = window.sample_in_world([other.outcome_palms_m for other in window.records])
+        velocities_m = latest_velocity(seen_m[: NOW + 1])
+        self._world.score(entry, record.paths_m, record.covariances_m2, velocities_m, actual_m[NOW + 1 :], later)
 
 
 class _Window:
@@ -201,4 +225,7 @@ class _Window:
 def _world_may_have_moved(previous: FrameRecord, record: FrameRecord) -> bool:
     if record.world_frame != previous.world_frame:
         return True
-    return record.world_frame != TRUE_WORLD and not POSE_LOST_STATES.isdisjoint(record.states)
+    if record.world_frame == TRUE_WORLD:
+        return False
+    was_recovered = Cause.POSE_NOT_RECOVERED in previous.faults - record.faults  # the pose jumps back into place
+    return record.is_pose_lost or was_recovered
