@@ -1,16 +1,19 @@
 """Ctrl-C, and the signals that mean the same: SIGTERM from `kill` or a scheduler, and SIGHUP from a closed terminal."""
 
 import math
+import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Shells and `timeout` signal both a process and its group, so signals this close together are one request.
 REPEAT_WINDOW_S = 1.0
+STDERR_DESCRIPTOR = 2
+STOPPING_MESSAGE = b"stopping, and saving the finished frames; another Ctrl-C discards them\n"
 
 # Shared with the workers. It has no lock, which a killed worker could leave held.
 _stop_flag: Any = SimpleNamespace(value=False)
@@ -61,6 +64,8 @@ def stopping_gracefully() -> Iterator[None]:
         _stop_flag.value = True
         if first_s is None:
             first_s = time.monotonic()
+            with suppress(OSError):  # the terminal may have closed
+                os.write(STDERR_DESCRIPTOR, STOPPING_MESSAGE)  # `print` is not safe in a signal handler
         elif time.monotonic() - first_s > REPEAT_WINDOW_S:
             raise KeyboardInterrupt
 

@@ -174,7 +174,8 @@ def test_a_signal_while_the_workers_start_stops_cleanly():
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         wait_until(lambda: len(children.read_text().split()) >= 2)  # the resource tracker, and a worker
         os.killpg(process.pid, signal.SIGINT)
-        assert ending(process) == (130, "ego-forecast: interrupted\n")
+        status, messages = ending(process)
+    assert (status, messages.splitlines()[-1]) == (130, "ego-forecast: interrupted")
 
 
 def test_a_live_run_is_not_taken_for_a_leftover(long, tmp_path, capsys):

@@ -93,6 +93,19 @@ def test_a_ros1_bag_opens_whole_and_cut(small, tmp_path, compression):
     assert_frames(open_recording(cut), small[:count])
 
 
+def test_a_ros1_bag_is_read_up_to_the_chunk_that_fails_its_checksum(small, tmp_path):
+    path = as_ros1(write(tmp_path / "a", small), tmp_path / "a.bag", "bz2")
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size * 2 // 3)
+        file.write(bytes(4096))
+    recording = open_recording(path)
+    read = list(recording)
+    assert 10 < len(read) < COUNT
+    assert_frames(read, small[: len(read)])
+    assert recording.report.partial
+    assert recording.report.notes[0].startswith("a.bag is damaged after")
+
+
 def split(folder, frames, storage):
     """Eleven files and their metadata, so that their names do not sort in time order."""
     folder.mkdir()

@@ -149,6 +149,7 @@ def bag_files(folder):
     "kind", ["ours", "mcap", "zstd file", "zstd messages", "sqlite", "ros1", "ros1 lz4", "ros1 bz2"]
 )
 @given(damage=DAMAGE)
+@example(damage=([(0.001, b"\xff\xff\xff\x0f")], 1.0))  # in a ROS 1 bag, the first length field
 def test_bag_salvage(folder, bag_files, kind, damage):
     path = folder / f"damaged-{bag_files[kind].name}"
     path.write_bytes(damaged(bag_files[kind].read_bytes(), damage))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
+from io import BufferedReader, FileIO
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,6 +72,28 @@ class ScannedSplit:
 Split = IndexedMcap | IndexedSplit | ScannedSplit
 
 
+class _BoundedPath:
+    """A path for `rosbags`, which would allocate as many bytes as a damaged length field asks for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    def open(self, mode: str) -> BufferedReader:
+        return _BoundedFile(self._path)
+
+
+class _BoundedFile(BufferedReader):
+    def __init__(self, path: Path) -> None:
+        super().__init__(FileIO(path))
+        self._file_bytes = path.stat().st_size
+
+    def read(self, count: int | None = -1) -> bytes:
+        return super().read(None if count is None else min(count, self._file_bytes))
+
+
 def open_split(path: Path, stack: ExitStack, on_damage: OnDamage) -> Split | None:
     """Return None if nothing in the file can be trusted. `stack` closes it."""
     try:
@@ -95,7 +118,8 @@ def _open_indexed(path: Path, stack: ExitStack, on_damage: OnDamage) -> Split:
     if path.suffix == ".mcap":
         return IndexedMcap(stack.enter_context(path.open("rb")), on_damage)
     if is_ros1(path):
-        return IndexedSplit(stack.enter_context(rosbag1.Reader(path)), on_damage)
+        bounded_path: Any = _BoundedPath(path)
+        return IndexedSplit(stack.enter_context(rosbag1.Reader(bounded_path)), on_damage)
     if needs_recovery(path) or URI_CHARACTERS.intersection(str(path)):
         raise ValueError("rosbags would misread this sqlite file")
     return IndexedSplit(stack.enter_context(rosbag2.Reader(path)), on_damage)
