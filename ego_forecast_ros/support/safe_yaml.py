@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, MappingStartEvent, ScalarEvent
 
 from ego_forecast_ros.errors import EgoForecastError, brief
@@ -19,6 +19,7 @@ MAX_NODES = 5_000
 MAX_EXPANDED_NODES = 100_000  # with aliases expanded; enough for every zone to merge the one before it
 MAX_DEPTH = 16
 MAX_SCALAR_LENGTH = 256
+SNIPPET_LENGTH = 50
 COMMENT_LINE = re.compile(rb"^[ \t]*#.*", re.MULTILINE)
 
 
@@ -42,8 +43,13 @@ def _yaml() -> YAML:
 def _describe(error: Exception) -> str:
     if isinstance(error, MarkedYAMLError) and error.problem_mark:
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        return f"line {error.problem_mark.line + 1}: {brief(problem)}"
-    return brief(error)
+        mark = error.problem_mark
+        # The snippet is the text and then a line with a caret. Quoting the text shows its invisible characters.
+        text, _, _ = (mark.get_snippet(indent=0, max_length=SNIPPET_LENGTH) or "").partition("\n")
+        return f"line {mark.line + 1}: {brief(problem)}, at {brief(repr(text))}"
+    if isinstance(error, EgoForecastError | OSError | YAMLError):
+        return brief(error)
+    return f"a value or a directive is not valid: {brief(error)}"
 
 
 def _check_size(data: bytes) -> None:

@@ -22,6 +22,7 @@ BAD_ARRAYS = [
     ("t", np.array(["a", "b", "c"]), "`t` must hold numbers"),
     ("hands", npy_header((10**12, 2, 3)), "`hands` must have shape (3, 2, 3)"),
     ("hands", np.full((3, 2, 3), np.nan), "no hand is ever tracked"),
+    ("hands", np.full((3, 2, 3), 1e200), "`hands` must be in metres"),
     ("world_T_head", np.zeros((100_000, 4, 4)), "`world_T_head` must have shape (3, 4, 4)"),
 ]
 
@@ -30,6 +31,11 @@ BAD_ARRAYS = [
 def test_a_bad_array_is_refused_by_name(path, name, array, cause):
     path.write_bytes(npz_bytes(MOTION | {name: array}))
     assert cause in refusal(read_motion, path)
+
+
+def test_an_infinite_palm_is_untracked(path):
+    np.savez(path, **MOTION | {"hands": MOTION["hands"] * [[1], [np.inf]]})
+    np.testing.assert_array_equal(read_motion(path)[0], MOTION["hands"] * [[1], [np.nan]])
 
 
 @st.composite

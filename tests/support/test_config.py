@@ -39,8 +39,9 @@ BAD_FILES = {
     "a huge base 60 integer": ("%YAML 1.1\n---\nformat_version: 1" + ":59" * 20_000, "longer than 256"),
     "a long integer": ("format_version: 0x" + "f" * 250, "has format version"),
     "a large value of the wrong type": (nested("[x]", "[%s]", 4).replace("frame", "format_version"), "of type int"),
-    "a value that does not fit its tag": ("frame: !!bool maybe", "cannot read"),
+    "a value that does not fit its tag": ("frame: !!bool maybe", "is not valid: 'maybe'"),
     "a Python tag": ("frame: !!python/name:math.pi", "line 1: could not determine a constructor"),
+    "a no-break space": ("frame:\u00a0a\nzones:\u00a0b: c", r"at 'zones:\xa0b: c'"),
     "a repeated key": ("frame: a\nframe: b", 'line 2: while constructing a mapping, found duplicate key "frame"'),
 }
 
@@ -53,7 +54,7 @@ def path(tmp_path_factory):
 @pytest.mark.parametrize("case", BAD_FILES)
 def test_a_bad_file_gets_a_short_refusal_in_little_memory(path, case):
     text, cause = BAD_FILES[case]
-    path.write_text(text)
+    path.write_bytes(text.encode())
     assert cause in refusal(read_zones, path)
     with pytest.raises(EgoForecastError):
         read_marker(path)

@@ -1,9 +1,12 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ego_forecast_ros import TrajectoryForecaster
+from ego_forecast_ros.runtimes.select import load_networks
 
 from bounded import mutated, npy_header, npz_bytes, refusal
 from helpers import stamp
@@ -41,6 +44,14 @@ def test_a_stored_profile_is_read_and_written_whole(forecaster, tmp_path, sample
         assert list(written) == list(saved)
         for name, value in saved.items():
             np.testing.assert_array_equal(written[name], value, strict=True)
+
+
+def test_reading_never_runs_a_network_that_threads_cannot_share(path):
+    (usst,), _ = load_networks(["usst"], "cpu")
+    on_gpu = Mock(weights=usst.weights)
+    np.savez(path, **SAVED)
+    assert len(TrajectoryForecaster(network=on_gpu).read_profile(path).memory) == 13
+    on_gpu.assert_not_called()
 
 
 BAD_ARRAYS = [
