@@ -1,6 +1,7 @@
-.PHONY: demo test gpu
+.PHONY: demo test test-kilted gpu
 
-PYTEST = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/pytest
+PYTEST_ENVIRONMENT = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+PYTEST = $(PYTEST_ENVIRONMENT) .venv/bin/pytest
 # It counts lost frames, so nothing else may load the machine.
 ALONE = tests/nodes/test_two_machines.py
 
@@ -16,6 +17,15 @@ test:
 	.venv/bin/lint-imports --no-cache
 	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
 	$(PYTEST) $(ALONE)
+	@$(MAKE) --no-print-directory test-kilted
+
+test-kilted:
+ifdef ROS_DISTRO
+	@echo "Skipping the Kilted wheels, which must never be mixed with the sourced ROS $(ROS_DISTRO)."
+else
+	@scripts/setup-venv kilted
+	$(PYTEST_ENVIRONMENT) .venv-kilted/bin/pytest tests/nodes/test_distribution.py
+endif
 
 gpu:
 	python3 -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'

@@ -7,6 +7,7 @@ changes size or is unplugged. `tf` adds a robot's seven joints on /tf, and `pose
 `rviz` subscribes to what RViz shows, and `all` to every output.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import rclpy
@@ -27,130 +29,235 @@ from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.messages.camera import camera_messages
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import KINDS
-from ego_forecast_ros.nodes.messages import message_type, messages
-from ego_forecast_ros.nodes.tf import TFMessage
+from ego_forecast_ros.nodes.messages import TFMessage, message_type, messages
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.support.drivers import COLOR_TOPIC, DEPTH_TOPIC
+from ego_forecast_ros.support.timing import NS_PER_S
 
-SIZE, RATE_HZ, SECONDS = tuple(map(int, sys.argv[1].split("x"))), int(sys.argv[2]), float(sys.argv[3])
-BRIEF = {"no colour": 0.015, "no depth": 0.015, "late": 0.01, "truncated": 0.01, "zero depth": 0.01, "huge": 0.005}
-LASTING = dict.fromkeys(("pause", "unplugged", "rewind", "resized"), 0.0003)
-MODE = "".join(sys.argv[4:])
-FAULTS = BRIEF | LASTING if MODE == "faults" else {}
-ROBOT_HZ, EPOCH_NS = 500, 10**15
+# Each fault's probability for a frame.
+FAULTS = {
+    "no colour": 0.015,
+    "no depth": 0.015,
+    "late": 0.01,
+    "truncated": 0.01,
+    "zero depth": 0.01,
+    "huge": 0.005,
+    "pause": 0.0003,
+    "unplugged": 0.0003,
+    "rewind": 0.0003,
+    "resized": 0.0003,
+}
+PAUSE_S = 3
+LATENESS_NS = 100_000_001  # three frames, and never exactly another frame's stamp
+REWIND_NS = 71 * 60 * NS_PER_S  # when a RealSense's own clock wraps
+EPOCH_NS = 10**15  # late enough for stamps to stay positive after many rewinds
+CLIP_S = 2.5
+ROBOT_HZ = 500
+ROBOT_JOINTS = 7
+SUBSCRIBED = {"rviz": ["markers", "points", "overlay"], "all": list(KINDS)}
+DOMAINS = range(80, 100)  # apart from the tests'
+SOAK_PARTS = 6  # a run with faults is reported in parts, to show any growth
+LAST_ANSWER_S = 0.2
 
 
-def prepared(size):
-    rendered = [
-        camera_messages(messages, frame, OPTICAL_FRAME) for frame, _ in Scene(3, 2.5, size=size, rate_hz=RATE_HZ)
-    ]
-    return cycle(rendered + rendered[-2:0:-1])
+class Answer(NamedTuple):
+    sent_s: float
+    latency_ms: float
+    has_forecast: bool
+    is_finite: bool
 
 
-def usage(pid):
-    """CPU seconds and resident megabytes."""
-    fields = Path(f"/proc/{pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK"), int(fields[23]) * os.sysconf(
-        "SC_PAGE_SIZE"
-    ) / 1e6
+class Usage(NamedTuple):
+    time_s: float
+    cpu_s: float
+    executor_cpu_s: float  # the main thread's part
+    memory_mb: float
 
 
-def damaged(outgoing, fault, head):
-    outgoing = {
-        topic: message
-        for topic, message in outgoing.items()
-        if fault != {COLOR_TOPIC: "no colour", DEPTH_TOPIC: "no depth"}.get(topic, "")
-    }
+def read_usage(pid):
+    """See proc(5) for the fields: utime, stime and rss."""
+
+    def cpu_s(fields):
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    process = Path(f"/proc/{pid}/stat").read_text().split()
+    main_thread = Path(f"/proc/{pid}/task/{pid}/stat").read_text().split()
+    memory_mb = int(process[23]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    return Usage(time.monotonic(), cpu_s(process), cpu_s(main_thread), memory_mb)
+
+
+def render_clip(size, rate_hz):
+    """Each frame's messages, played forwards and backwards for ever."""
+    scene = Scene(3, CLIP_S, size=size, rate_hz=rate_hz)
+    clip = [camera_messages(messages, frame, OPTICAL_FRAME) for frame, _ in scene]
+    return cycle(clip + clip[-2:0:-1])
+
+
+def damaged(outgoing, fault, header):
+    outgoing = dict(outgoing)
     for message in outgoing.values():
-        message.header = head
-    if fault in ("truncated", "huge"):
-        outgoing[COLOR_TOPIC] = colour = messages.image(head, np.zeros((32, 32, 3), np.uint8))
-        colour.width, colour.height = (2**31, 2**31) if fault == "huge" else SIZE
-    if fault == "zero depth":
-        outgoing[DEPTH_TOPIC] = messages.image(
-            head, np.zeros((outgoing[COLOR_TOPIC].height, outgoing[COLOR_TOPIC].width), np.uint16)
-        )
+        message.header = header
+    width = outgoing[COLOR_TOPIC].width
+    height = outgoing[COLOR_TOPIC].height
+    if fault == "no colour":
+        del outgoing[COLOR_TOPIC]
+    elif fault == "no depth":
+        del outgoing[DEPTH_TOPIC]
+    elif fault == "zero depth":
+        outgoing[DEPTH_TOPIC] = messages.image(header, np.zeros((height, width), np.uint16))
+    elif fault in ("truncated", "huge"):
+        colour = messages.image(header, np.zeros((32, 32, 3), np.uint8))
+        colour.width, colour.height = (2**31, 2**31) if fault == "huge" else (width, height)
+        outgoing[COLOR_TOPIC] = colour
     return outgoing
 
 
-def be_robot(node):
-    joints = [messages.transform(messages.header(0, f"link{n}"), f"link{n + 1}", np.eye(4)) for n in range(7)]
-    message = TFMessage(transforms=joints) if MODE == "tf" else PoseStamped(pose=messages.pose(np.eye(4)))
-    publisher = node.create_publisher(type(message), f"/{MODE}", 100)
+class Camera:
+    """Publishes frames on time, and matches the node's answers to them."""
+
+    def __init__(self, node, size, rate_hz, faults):
+        self.answers = []
+        self.injected = Counter()
+        self._node = node
+        self._period_s = 1 / rate_hz
+        self._faults = faults | {"none": 1 - sum(faults.values())}
+        self._rng = np.random.default_rng(0)
+        self._clips = [render_clip(size, rate_hz)]
+        if faults:
+            self._clips.append(render_clip((size[0] // 2, size[1] // 2), rate_hz))
+        self._publishers = {}
+        self._sent_s = {}  # by stamp
+        self._epoch_ns = EPOCH_NS
+        self._due_s = None
+        node.create_subscription(PointCloud2, "/ego_forecast/trajectories", self._on_cloud, 100)
+
+    def send_next(self):
+        fault = str(self._rng.choice(list(self._faults), p=list(self._faults.values())))
+        self.injected[fault] += 1
+        self._due_s = (self._due_s or time.monotonic()) + self._period_s
+        self._disturb_stream(fault)
+        stamp_ns = self._epoch_ns + round(self._due_s * NS_PER_S)
+        if fault == "late":
+            stamp_ns -= LATENESS_NS
+        outgoing = damaged(next(self._clips[0]), fault, messages.header(stamp_ns, OPTICAL_FRAME))
+
+        time.sleep(max(self._due_s - time.monotonic(), 0))
+        for topic, message in outgoing.items():
+            if topic not in self._publishers:
+                self._publishers[topic] = self._node.create_publisher(type(message), topic, 5)
+            self._sent_s[stamp_ns] = time.monotonic()  # latency counts from just before the last image
+            self._publishers[topic].publish(message)
+
+    def _disturb_stream(self, fault):
+        if fault in ("pause", "unplugged"):
+            self._due_s += PAUSE_S
+        if fault == "unplugged":
+            for publisher in self._publishers.values():
+                self._node.destroy_publisher(publisher)
+            self._publishers.clear()
+        if fault == "rewind":
+            self._epoch_ns -= REWIND_NS
+        if fault == "resized":
+            self._clips.reverse()
+
+    def _on_cloud(self, cloud):
+        now_s = time.monotonic()
+        trajectories = trajectories_from_cloud(cloud)
+        sent_s = self._sent_s.pop(stamp_of(cloud), None)
+        if sent_s is None or TrackState.STALE in trajectories.states:
+            return
+        forecast = [state.has_forecast for state in trajectories.states]
+        numbers = (trajectories.positions_m[forecast], trajectories.covariances_m2[forecast])
+        is_finite = all(np.isfinite(array).all() for array in numbers)
+        self.answers.append(Answer(sent_s, 1000 * (now_s - sent_s), any(forecast), is_finite))
+
+
+def be_robot(node, mode):
+    if mode == "tf":
+        joints = [
+            messages.transform(messages.header(0, f"link{joint}"), f"link{joint + 1}", np.eye(4))
+            for joint in range(ROBOT_JOINTS)
+        ]
+        message = TFMessage(transforms=joints)
+    else:
+        message = PoseStamped(pose=messages.pose(np.eye(4)))
+    publisher = node.create_publisher(type(message), f"/{mode}", 100)
     while rclpy.ok():
-        if MODE == "poses":
+        if mode == "poses":
             message.header = messages.header(EPOCH_NS + time.monotonic_ns(), "mocap")
         publisher.publish(message)
-        time.sleep(-time.monotonic() % (1 / ROBOT_HZ))
+        until_next_tick_s = -time.monotonic() % (1 / ROBOT_HZ)
+        time.sleep(until_next_tick_s)
+
+
+def spin(node):
+    with suppress(ExternalShutdownException):
+        rclpy.spin(node)
+
+
+def measure(camera, command, rate_hz, duration_s, parts):
+    launched_s = time.monotonic()
+    process = subprocess.Popen(command)
+    while not any(answer.has_forecast for answer in camera.answers):
+        if process.poll() is not None:
+            raise SystemExit(f"the node stopped with status {process.returncode}")
+        camera.send_next()
+    started_s = time.monotonic()
+    print(f"first forecast {started_s - launched_s:.1f} s after the start")
+
+    sent = 0
+    usages = []
+    while process.poll() is None and time.monotonic() < started_s + duration_s:
+        if sent % rate_hz == 0:
+            usages.append(read_usage(process.pid))
+        camera.send_next()
+        sent += 1
+    time.sleep(LAST_ANSWER_S)
+    process.terminate()
+
+    answers = [answer for answer in camera.answers if answer.sent_s > started_s]
+    forecasts = sum(answer.has_forecast for answer in answers)
+    not_finite = sum(not answer.is_finite for answer in answers)
+    print(f"exit {process.wait()}; {len(answers)} of {sent} answered, {forecasts} forecast")
+    print(f"forecasts with a non-finite number: {not_finite}; faults: {dict(camera.injected)}")
+    used = Usage(*np.subtract(usages[-1], usages[0]))
+    print(f"CPU {used.cpu_s / used.time_s:.2f} cores, of which the executor {used.executor_cpu_s / used.time_s:.2f}")
+    latency_parts = np.array_split([answer.latency_ms for answer in answers], parts)
+    memory_parts = np.array_split([usage.memory_mb for usage in usages], parts)
+    for latencies_ms, memories_mb in zip(latency_parts, memory_parts, strict=True):
+        median_ms, p99_ms = np.quantile(latencies_ms, [0.5, 0.99])
+        print(f"latency {median_ms:.1f} ms, p99 {p99_ms:.1f} ms; memory {memories_mb[-1]:.0f} MB")
 
 
 def main():
-    os.environ.update(
-        ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_STATIC_PEERS="", ROS_DOMAIN_ID=str(80 + os.getpid() % 20)
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("size", type=lambda text: tuple(map(int, text.split("x"))))
+    parser.add_argument("rate_hz", type=int)
+    parser.add_argument("duration_s", type=float)
+    parser.add_argument("mode", nargs="?", choices=["faults", "tf", "poses", "rviz", "all"])
+    options = parser.parse_args()
+
+    os.environ["ROS_DOMAIN_ID"] = str(DOMAINS[os.getpid() % len(DOMAINS)])
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["ROS_STATIC_PEERS"] = ""
     use_transport_profile()
-    sources = [prepared(SIZE), *([prepared((SIZE[0] // 2, SIZE[1] // 2))] if FAULTS else [])]
     rclpy.init()
-    node, publishers, sent_s, answers = rclpy.create_node("camera"), {}, {}, []
-
-    def on_cloud(cloud):
-        now_s, ahead = time.monotonic(), trajectories_from_cloud(cloud)
-        valid = [state.has_forecast for state in ahead.states]
-        finite = np.isfinite(ahead.positions_m[valid]).all() and np.isfinite(ahead.covariances_m2[valid]).all()
-        if TrackState.STALE not in ahead.states and (began_s := sent_s.pop(stamp_of(cloud), None)):
-            answers.append((began_s, 1000 * (now_s - began_s), any(valid), finite))
-
-    node.create_subscription(PointCloud2, "/ego_forecast/trajectories", on_cloud, 100)
-    for name in {"rviz": ["markers", "points", "overlay"], "all": KINDS}.get(MODE, ["masks/long/image"]):
+    node = rclpy.create_node("camera")
+    has_faults = options.mode == "faults"
+    camera = Camera(node, options.size, options.rate_hz, FAULTS if has_faults else {})
+    for name in SUBSCRIBED.get(options.mode, ["masks/long/image"]):
         node.create_subscription(message_type(KINDS[name]), f"/ego_forecast/{name}", lambda _: None, 1, raw=True)
+    listener = threading.Thread(target=spin, args=[node], daemon=True)
+    listener.start()
+    if options.mode in ("tf", "poses"):
+        threading.Thread(target=be_robot, args=[node, options.mode], daemon=True).start()
 
-    def listen():
-        with suppress(ExternalShutdownException):
-            rclpy.spin(node)
-
-    (listener := threading.Thread(target=listen, daemon=True)).start()
-    if MODE in ("tf", "poses"):
-        threading.Thread(target=be_robot, args=[node], daemon=True).start()
     command = [sys.executable, "-m", "ego_forecast_ros.nodes.forecaster"]
-    command += ["--ros-args", "-p", "pose_topic:=/poses"] * (MODE == "poses")
-    launched_s, process = time.monotonic(), subprocess.Popen(command)
-    rng, injected, samples = np.random.default_rng(0), Counter(), []
-    due_s, shift_ns, started_s, sent = time.monotonic(), 0, None, 0
-    while process.poll() is None and (started_s is None or due_s < started_s + SECONDS):
-        fault = str(rng.choice([*FAULTS, "none"], p=[*FAULTS.values(), 1 - sum(FAULTS.values())]))
-        injected[fault] += 1
-        if fault == "unplugged":
-            while publishers:
-                node.destroy_publisher(publishers.popitem()[1])
-        due_s += 1 / RATE_HZ + 3 * (fault in ("pause", "unplugged"))
-        shift_ns -= 71 * 60 * 10**9 * (fault == "rewind")
-        sources = sources[::-1] if fault == "resized" else sources
-        stamp_ns = EPOCH_NS + round(due_s * 1e9) + shift_ns - 100_000_001 * (fault == "late")
-        outgoing = damaged(next(sources[0]), fault, messages.header(stamp_ns, OPTICAL_FRAME))
-        time.sleep(max(due_s - time.monotonic(), 0))
-        for topic, message in outgoing.items():
-            publishers[topic] = publishers.get(topic) or node.create_publisher(type(message), topic, 5)
-            sent_s[stamp_ns] = time.monotonic()  # from just before the last image
-            publishers[topic].publish(message)
-        if started_s is None and any(answer[2] for answer in answers):
-            print(f"first forecast {time.monotonic() - launched_s:.1f} s after the start")
-            started_s = due_s + 0.5 / RATE_HZ
-        elif started_s:
-            sent += 1
-            samples += [(time.monotonic(), *usage(process.pid))] * (sent % RATE_HZ == 1)
-    time.sleep(0.2)
-    process.terminate()
-    times_s, latencies_ms, forecast, finite = np.array([answer for answer in answers if answer[0] > started_s]).T
-    samples = np.array(samples)
-    print(f"exit {process.wait()}; {len(times_s)} of {sent} answered, {forecast.sum():.0f} forecast")
-    print(f"forecasts with a non-finite number: {(finite == 0).sum()}; faults: {dict(injected)}")
-    print(f"CPU {np.ptp(samples[:, 1]) / np.ptp(samples[:, 0]):.2f} cores")
-    for part, rows in zip(
-        *(np.array_split(values, 6 if FAULTS else 1) for values in (latencies_ms, samples)), strict=True
-    ):
-        print(f"latency {np.median(part):.1f} ms, p99 {np.quantile(part, 0.99):.1f} ms; memory {rows[-1, 2]:.0f} MB")
+    if options.mode == "poses":
+        command += ["--ros-args", "-p", "pose_topic:=/poses"]
+    measure(camera, command, options.rate_hz, options.duration_s, SOAK_PARTS if has_faults else 1)
     rclpy.shutdown()
     listener.join()
 

@@ -6,21 +6,34 @@ from typing import Any
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, DRIVERS
 
-CAMERA_FRAME, OPTICAL_FRAME = "camera_link", "camera_color_optical_frame"
-ODOM_FRAME = "ego_odom"
-MIN_SIDE_PX, MAX_SIDE_PX = 32, 8192
-NO_MOUNT = "0 0 0 0 0 0 1"
-
 FORECASTER_NAME = "ego_forecast"
+CAMERA_FRAME = "camera_link"
+OPTICAL_FRAME = "camera_color_optical_frame"
+ODOM_FRAME = "ego_odom"
+ROBOT_BODY_FRAMES = ("base_link", "base_footprint")  # REP 105 and REP 120 fix these to a robot
+NO_MOUNT = "0 0 0 0 0 0 1"  # the identity, as x y z qx qy qz qw
+
+# The ranges that are accepted.
+MIN_SIDE_PX = 32
+MAX_SIDE_PX = 8192
+MIN_FPS = 3  # any slower, and each frame would be stale before the next
+MAX_FPS = 300
+MIN_PLAYER_RATE = 0.01
+MAX_PLAYER_RATE = 100
+MAX_SCENE_S = 3600
+MARKER_SIZES_M = (0.03, 1.0)
+
 DEVICES = ("auto", "cpu", "cuda")
 DEFAULT_DEVICE = "auto"
 # Where EgoGAN's head motion comes from: its adversarial generator, the same trained by L1 alone, the truth, nowhere.
 HEAD_MOTIONS = ("gan", "regressed", "given", "none")
-SCENE_SEED, SCENE_DURATION_S, MAX_SCENE_S = 1, 12.0, 3600
 ODOMETRIES = ("features", "open3d")
 EXTERNAL_ODOMETRY = "external"  # each frame brings its own head pose
-MARKER_DICTIONARY, MARKER_SIZE_M = "DICT_APRILTAG_36h11", 0.15
-MARKER_SIZES_M = (0.03, 1.0)
+
+SCENE_SEED = 1
+SCENE_DURATION_S = 12.0
+MARKER_DICTIONARY = "DICT_APRILTAG_36h11"
+MARKER_SIZE_M = 0.15
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -30,7 +43,19 @@ def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 def scoped(namespace: str, name: str) -> str:
     """A default topic or frame under a namespace, so that two wearers' never mix."""
-    return "/" * name.startswith("/") + "/".join(part for part in f"{namespace}/{name}".split("/") if part)
+    parts = [part for part in f"{namespace}/{name}".split("/") if part]
+    relative = "/".join(parts)
+    return f"/{relative}" if name.startswith("/") else relative
+
+
+def odometry_frame(namespace: str, odom_frame: str) -> str:
+    """The default is put under the namespace. A name that the user chose is kept, without tf2's optional slash."""
+    return scoped(namespace, ODOM_FRAME) if odom_frame == ODOM_FRAME else odom_frame.lstrip("/")
+
+
+def _check_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise EgoForecastError(f"{name} must be {low} to {high}, got {value}")
 
 
 def _setting(default: object, description: str) -> Any:
@@ -48,7 +73,7 @@ class ForecasterSettings(Transport):
     color_topic: str = _setting(COLOR_TOPIC, "colour images")
     depth_topic: str = _setting(DEPTH_TOPIC, "depth images")
     camera_info_topic: str = _setting(CAMERA_INFO_TOPIC, "the colour camera's calibration")
-    odom_frame: str = _setting(ODOM_FRAME, "the odometry's frame, which forecasts are in by default")
+    odom_frame: str = _setting(ODOM_FRAME, "a name for the odometry's own frame, which nothing else may use")
     publish_tf: bool = _setting(True, "connect odom_frame to the camera in TF")
     device: str = _setting(DEFAULT_DEVICE, " or ".join(DEVICES))
     models: str = _setting("", "a trained folder, or an authors' USST .pth, to use in place of shipped weights")
@@ -69,6 +94,13 @@ class ForecasterSettings(Transport):
             raise EgoForecastError("set either pose_topic or marker, not both")
         if self.mount != NO_MOUNT and not self.pose_topic:
             raise EgoForecastError("mount has no effect without pose_topic")
+        if not self.odom_frame.strip("/"):
+            raise EgoForecastError("odom_frame must not be empty")
+        if self.odom_frame.rpartition("/")[2] in ROBOT_BODY_FRAMES and not self.pose_topic:
+            raise EgoForecastError(
+                f"odom_frame only names the frame where the camera starts, and {self.odom_frame!r} is a robot's; "
+                "to forecast in a robot's frame, set marker:= or pose_topic:="
+            )
 
 
 @dataclass(frozen=True)
@@ -80,13 +112,9 @@ class CameraSettings(Transport):
     playback: str = _setting("", "a RealSense SDK recording to play in place of a camera")
 
     def __post_init__(self) -> None:
-        for name, low, high in (
-            ("width", MIN_SIDE_PX, MAX_SIDE_PX),
-            ("height", MIN_SIDE_PX, MAX_SIDE_PX),
-            ("fps", 3, 300),
-        ):
-            if not low <= getattr(self, name) <= high:
-                raise EgoForecastError(f"{name} must be {low} to {high}, got {getattr(self, name)}")
+        _check_range("width", self.width, MIN_SIDE_PX, MAX_SIDE_PX)
+        _check_range("height", self.height, MIN_SIDE_PX, MAX_SIDE_PX)
+        _check_range("fps", self.fps, MIN_FPS, MAX_FPS)
 
 
 @dataclass(frozen=True)
@@ -104,8 +132,7 @@ class PlayerSettings(Transport, BagTopics):
     loop: bool = _setting(False, "start again at the end")
 
     def __post_init__(self) -> None:
-        if not 0.01 <= self.rate <= 100:
-            raise EgoForecastError(f"rate must be 0.01 to 100, got {self.rate}")
+        _check_range("rate", self.rate, MIN_PLAYER_RATE, MAX_PLAYER_RATE)
         if bool(self.recording) == self.scene:
             raise EgoForecastError("set either recording:=PATH or scene:=true")
 
@@ -116,5 +143,6 @@ class RecorderSettings:
     show: bool = _setting(False, "show the overlay in a browser")
 
     def __post_init__(self) -> None:
-        if not self.video.endswith(".mp4") and (self.video or not self.show):
+        only_shows = self.show and not self.video
+        if not only_shows and not self.video.endswith(".mp4"):
             raise EgoForecastError(f"video must name an .mp4 file, got {self.video!r}")

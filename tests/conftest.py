@@ -7,15 +7,17 @@ from hypothesis import settings
 from ego_forecast_ros import Forecaster
 from ego_forecast_ros.scene.bag import write_bag
 from ego_forecast_ros.scene.scene import Scene
-from ego_forecast_ros.training.labelling.recordings import label_recordings
 
 from helpers import REPOSITORY, train, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-os.environ.update(
-    ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_STATIC_PEERS="", ROS_DOMAIN_ID=str(20 + os.getpid() % 50)
-)
+
+# Keep DDS on this machine, and away from the default domain and from other test processes.
+TEST_DOMAINS = range(20, 70)
+os.environ["ROS_DOMAIN_ID"] = str(TEST_DOMAINS[os.getpid() % len(TEST_DOMAINS)])
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_STATIC_PEERS"] = ""
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 
@@ -88,6 +90,8 @@ def datasets(rendered, tmp_path_factory):
 @pytest.fixture(scope="session")
 def labelled(frames, tmp_path_factory):
     """The rendered frames labelled twice over, which gives a training and a validation clip."""
+    from ego_forecast_ros.training.labelling.recordings import label_recordings
+
     folder = tmp_path_factory.mktemp("labelled")
     label_recordings([frames[:105], frames[15:]], folder, lambda: Forecaster("cpu"))
     return folder

@@ -63,7 +63,7 @@ def test_a_colcon_build_has_what_ros2_launch_looks_for(colcon_install, bag, tmp_
     assert {f"ego_{name}" for name in ("camera", "forecaster", "player", "recorder")} < set(
         os.listdir(prefix / "lib/ego_forecast")
     )
-    program = "from ego_forecast_ros.runtimes.weights import SHIPPED_MODELS; print(SHIPPED_MODELS)"
+    program = "from ego_forecast_ros.networks.weights import SHIPPED_MODELS; print(SHIPPED_MODELS)"
     assert call(*sourced(colcon_install, sys.executable, "-c", program), cwd=tmp_path).startswith(str(prefix))
     call(*sourced(colcon_install, prefix / "lib/ego_forecast/ego-forecast", "run", bag, "--out", "out"), cwd=tmp_path)
 

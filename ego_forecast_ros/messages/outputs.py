@@ -1,7 +1,6 @@
-"""Turn results into messages. All but `trajectories` are built only while they are wanted."""
+"""Turn results into messages. All but `trajectories` and `zones` are built only while they are wanted."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import cv2
@@ -22,6 +21,8 @@ from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState, Trajecto
 from ego_forecast_ros.workspace.zones import Workspace, ZoneReport
 
 FUTURE_MASK_NAMES = ("short", "middle", "long")
+MASK_NAMES = ("current", *FUTURE_MASK_NAMES)
+# Each topic, relative to the node's name, and its message type.
 KINDS = {
     "trajectories": "sensor_msgs/PointCloud2",
     "odom": "nav_msgs/Odometry",
@@ -30,19 +31,27 @@ KINDS = {
     "overlay": "sensor_msgs/Image",
     "zones": "diagnostic_msgs/DiagnosticArray",
     **{f"{hand}/path": "nav_msgs/Path" for hand in HAND_NAMES},
-    **{f"masks/{name}/image": "sensor_msgs/Image" for name in ("current", *FUTURE_MASK_NAMES)},
-    **{f"masks/{name}/camera_info": "sensor_msgs/CameraInfo" for name in ("current", *FUTURE_MASK_NAMES)},
+    **{f"masks/{name}/image": "sensor_msgs/Image" for name in MASK_NAMES},
+    **{f"masks/{name}/camera_info": "sensor_msgs/CameraInfo" for name in MASK_NAMES},
 }
-NEED_FUTURE_MASKS = (
+DRAWING_TOPICS = ("markers", "points")
+FUTURE_MASK_TOPICS = (
     "overlay",
-    *(f"masks/{name}/{part}" for name in FUTURE_MASK_NAMES for part in ("image", "camera_info")),
+    *(f"masks/{name}/image" for name in FUTURE_MASK_NAMES),
+    *(f"masks/{name}/camera_info" for name in FUTURE_MASK_NAMES),
 )
+POINTS_PERIOD_NS = NS_PER_S // 11  # a little under 0.1 s, so that every third frame at 30 Hz passes despite jitter
+
+# A colour map from a mask's labels to RGB.
 LABEL_COLOURS = np.zeros((256, 1, 3), np.uint8)
-LABEL_COLOURS[1:3, 0] = (0, 0, 255), (255, 255, 0)
-POINTS_PERIOD_NS = NS_PER_S // 11
+LABEL_COLOURS[1] = (0, 0, 255)  # left is blue
+LABEL_COLOURS[2] = (255, 255, 0)  # right is yellow
+HAND_OF_CHANNEL = [1, 1, 0]  # the same colours: the right hand in red and green, the left in blue
 
 
 class Sink(Protocol):
+    """Where messages go: a node's publishers, or a bag."""
+
     def wanted(self, topic: str) -> bool: ...
 
     def send(self, topic: str, message: Any) -> None: ...
@@ -67,77 +76,104 @@ class Outputs:
     """The tracking, the masks, the drawings and the overlay may each be sent from a thread of their own."""
 
     def __init__(self, messages: build.Messages, sink: Sink, workspace: Workspace | None = None) -> None:
-        self._messages, self._sink = messages, sink
+        self._messages = messages
+        self._sink = sink
         self._workspace = workspace
-        self._drawer = Drawer(messages, workspace.zones if workspace else [])
-        self._points_due = Throttle(POINTS_PERIOD_NS)
-        self._overlay: np.ndarray | None = None
+        self._last_overlay: np.ndarray | None = None
+        self.forget_drawings()
 
     def send_tracking(self, place: Place, frame: Frame, tracking: Tracking) -> None:
-        pixels = np.concatenate([tracking.palms_px[:, None], tracking.future_palms_px], 1)
-        self._send_forecast(place, tracking.trajectories, tracking.palms_m, pixels)
-        self._send_zones(place, tracking.zones)
-        if odometry := tracking.odometry:
-            head = partial(self._messages.header, place.stamp_ns, place.odom)
-            self._offer("odom", lambda: self._messages.odometry(head(), place.optical, odometry))
+        """Send the first half of a step, the most urgent topics first."""
+        palms_px = np.concatenate([tracking.palms_px[:, None], tracking.future_palms_px], axis=1)
+        self._send_trajectories(place, tracking.trajectories, tracking.palms_m, palms_px)
+        if tracking.zones is not None:
+            self._send_zones(place, tracking.zones)
+        self._send_paths(place, tracking.trajectories)
+        if tracking.odometry and self._sink.wanted("odom"):
+            header = self._messages.header(place.stamp_ns, place.odom)
+            self._sink.send("odom", self._messages.odometry(header, place.optical, tracking.odometry))
         self._send_mask("current", place, frame, tracking.hand_mask, _paint_labels)
 
     def send_masks(self, place: Place, frame: Frame, result: Result) -> None:
         for name, probabilities in zip(FUTURE_MASK_NAMES, result.future_masks, strict=True):
-            if not np.isnan(probabilities.flat[0]):  # a model may lack a horizon
+            model_has_horizon = not np.isnan(probabilities.flat[0])
+            if model_has_horizon:
                 self._send_mask(name, place, frame, probabilities, _paint_probabilities)
 
     def send_drawings(self, place: Place, frame: Frame | None, tracking: Tracking | None) -> None:
-        """Without a frame, replace them with the word that the input is stale."""
-        head = self._messages.header(place.stamp_ns, place.world)
-        self._offer("markers", lambda: self._drawer.draw(head, tracking))
+        """Send RViz's markers and points. Without a frame, they say that the input is stale."""
+        if self._sink.wanted("markers"):
+            self._sink.send("markers", self._drawer.draw(self._world_header(place), tracking))
         pose = tracking.world_T_camera if tracking else None
-        if pose is None or self._points_due.allows(place.stamp_ns):
-            self._offer("points", lambda: self._messages.cloud(head, scene_points(frame, pose)))
+        points_are_due = pose is None or self._points_throttle.allows(place.stamp_ns)
+        if points_are_due and self._sink.wanted("points"):
+            self._sink.send("points", self._messages.cloud(self._world_header(place), scene_points(frame, pose)))
 
-    def send_overlay(self, place: Place, frame: Frame | None, result: Result | None) -> None:
-        """Without a frame, blank the overlay and say that it is stale."""
-        last = self._overlay
-        self._overlay = draw_overlay(frame, result) if frame and result else None
-        picture = self._overlay if frame or last is None else draw_stale(last)
-        if picture is not None:
-            self._offer(
-                "overlay", lambda: self._messages.image(self._messages.header(place.stamp_ns, place.optical), picture)
-            )
+    def forget_drawings(self) -> None:
+        """Forget the trails and the camera's last place, as when the world's frame moves."""
+        self._drawer = Drawer(self._messages, self._workspace.zones if self._workspace else [])
+        self._points_throttle = Throttle(POINTS_PERIOD_NS)
 
-    def withdraw(self, place: Place) -> None:
-        """Replace the last forecast with the word that there is none."""
-        stale = Trajectories((TrackState.STALE,) * 2)
-        self._send_forecast(place, stale, np.full((2, 3), np.nan), np.full((*SHAPE, 2), np.nan))
+    def send_overlay(self, place: Place, frame: Frame, result: Result) -> None:
+        self._last_overlay = draw_overlay(frame, result)
+        self._send_image("overlay", place, self._last_overlay)
+
+    def send_blank_overlay(self, place: Place) -> None:
+        """Replace the last overlay, if there is one, with a blank that says that the input is stale."""
+        if self._last_overlay is not None:
+            self._send_image("overlay", place, draw_stale(self._last_overlay))
+            self._last_overlay = None
+
+    def send_stale_trajectories(self, place: Place) -> None:
+        """Replace the last forecast with a message that says that there is none."""
+        stale = Trajectories((TrackState.STALE, TrackState.STALE))
+        no_palms_m = np.full((len(HAND_NAMES), 3), np.nan)
+        no_palms_px = np.full((*SHAPE, 2), np.nan)
+        self._send_trajectories(place, stale, no_palms_m, no_palms_px)
+        self._send_paths(place, stale)
 
     def send_unknown_zones(self, place: Place) -> None:
-        self._send_zones(place, ZoneReport.unknown(len(self._workspace.zones)) if self._workspace else None)
+        if self._workspace:
+            self._send_zones(place, ZoneReport.unknown(len(self._workspace.zones)))
 
-    def _send_forecast(self, place: Place, ahead: Trajectories, palms_m: np.ndarray, pixels: np.ndarray) -> None:
-        head = self._messages.header(place.stamp_ns, place.world)
-        self._sink.send("trajectories", self._messages.cloud(head, pack_points(ahead, palms_m, pixels)))
-        for hand, positions_m in zip(HAND_NAMES, ahead.positions_m, strict=True):
-            self._offer(f"{hand}/path", partial(self._messages.path, head, positions_m, ahead.offsets_s))
+    def _send_trajectories(
+        self, place: Place, trajectories: Trajectories, palms_m: np.ndarray, palms_px: np.ndarray
+    ) -> None:
+        points = pack_points(trajectories, palms_m, palms_px)
+        self._sink.send("trajectories", self._messages.cloud(self._world_header(place), points))
 
-    def _send_zones(self, place: Place, report: ZoneReport | None) -> None:
-        if self._workspace and report:
-            header = self._messages.header(place.stamp_ns, place.world)
-            self._sink.send("zones", zones_message(self._messages, header, self._workspace, report))
+    def _send_paths(self, place: Place, trajectories: Trajectories) -> None:
+        for hand, positions_m in zip(HAND_NAMES, trajectories.positions_m, strict=True):
+            topic = f"{hand}/path"
+            if self._sink.wanted(topic):
+                path = self._messages.path(self._world_header(place), positions_m, trajectories.offsets_s)
+                self._sink.send(topic, path)
+
+    def _send_zones(self, place: Place, report: ZoneReport) -> None:
+        if self._workspace:
+            self._sink.send("zones", zones_message(self._messages, self._world_header(place), self._workspace, report))
 
     def _send_mask(
         self, name: str, place: Place, frame: Frame, mask: np.ndarray, paint: Callable[[np.ndarray], np.ndarray]
     ) -> None:
-        messages, size = self._messages, (mask.shape[-1], mask.shape[-2])
-        head = partial(messages.header, place.stamp_ns, place.optical)
-        self._offer(f"masks/{name}/image", lambda: messages.image(head(), paint(mask)))
-        self._offer(
-            f"masks/{name}/camera_info",
-            lambda: messages.camera_info(head(), frame.intrinsics and frame.intrinsics.resized(frame.size, size), size),
-        )
+        image_topic = f"masks/{name}/image"
+        if self._sink.wanted(image_topic):
+            self._send_image(image_topic, place, paint(mask))
 
-    def _offer(self, topic: str, make: Callable[[], Any]) -> None:
-        if self._sink.wanted(topic):
-            self._sink.send(topic, make())
+        info_topic = f"masks/{name}/camera_info"
+        if self._sink.wanted(info_topic):
+            size = (mask.shape[-1], mask.shape[-2])
+            intrinsics = frame.intrinsics.resized(frame.size, size) if frame.intrinsics else None
+            self._sink.send(info_topic, self._messages.camera_info(self._optical_header(place), intrinsics, size))
+
+    def _send_image(self, topic: str, place: Place, rgb: np.ndarray) -> None:
+        self._sink.send(topic, self._messages.image(self._optical_header(place), rgb))
+
+    def _world_header(self, place: Place) -> Any:
+        return self._messages.header(place.stamp_ns, place.world)
+
+    def _optical_header(self, place: Place) -> Any:
+        return self._messages.header(place.stamp_ns, place.optical)
 
 
 def _paint_labels(labels: np.ndarray) -> np.ndarray:
@@ -145,5 +181,5 @@ def _paint_labels(labels: np.ndarray) -> np.ndarray:
 
 
 def _paint_probabilities(probabilities: np.ndarray) -> np.ndarray:
-    """The left hand in the blue channel; the right in red and green, which shows as yellow."""
-    return to_bytes(probabilities)[[1, 1, 0]].transpose(1, 2, 0)
+    """From (2, h, w), left hand then right, to RGB."""
+    return to_bytes(probabilities)[HAND_OF_CHANNEL].transpose(1, 2, 0)

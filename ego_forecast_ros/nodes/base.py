@@ -1,4 +1,4 @@
-"""What the nodes share: checked parameters, background work, and a clean stop."""
+"""What the nodes share: checked parameters, and a clean stop."""
 
 import logging
 import signal
@@ -11,77 +11,76 @@ from typing import Any, TypeVar
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.nodes.executor import Spinner
 from ego_forecast_ros.nodes.transport import use_transport_profile
+from ego_forecast_ros.nodes.workers import POLL_S
 from ego_forecast_ros.settings import scoped
 from ego_forecast_ros.support.process import configure_process
 
 STEADY_CLOCK = Clock(clock_type=ClockType.STEADY_TIME)  # housekeeping goes on while simulated time stands still
+ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")  # ROS's own, and their groups
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 Settings = TypeVar("Settings")
 log = logging.getLogger(__name__)
 
 
 class BaseNode(Node):
     def __init__(self, name: str) -> None:
-        super().__init__(name)
+        # Declaring whatever the user gave is the only public way to see a mistyped name.
+        super().__init__(name, automatically_declare_parameters_from_overrides=True)
         self.stopping = threading.Event()
-        self._threads: list[threading.Thread] = []
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None
+
+    def declare_settings(self, kind: type[Any], read_only: bool = True) -> None:
+        """Declare a dataclass's fields as parameters. Unknown names and wrong types are refused."""
+        names = [field.name for field in fields(kind)]
+        for given in self.get_parameters_by_prefix(""):
+            if given in names:
+                self.undeclare_parameter(given)  # it is declared again below, with its description
+            elif given.partition(".")[0] not in ROS_PARAMETERS:
+                (nearest,) = get_close_matches(given, names, n=1, cutoff=0)
+                raise EgoForecastError(f"there is no parameter {given!r}; the nearest is {nearest!r}")
+        for field in fields(kind):
+            description = field.metadata["description"]
+            descriptor = ParameterDescriptor(description=description, read_only=read_only, dynamic_typing=True)
+            self.declare_parameter(field.name, field.default, descriptor)
+            self._typed_value(field.name, type(field.default))
 
     def read_settings(self, kind: type[Settings]) -> Settings:
-        """Declare a dataclass's fields as read-only parameters. Unknown names and wrong types are refused."""
-        declared, values = fields(kind), {}  # type: ignore[arg-type]
-        names = [field.name for field in declared]
-        for name in self._parameter_overrides:
-            if name not in names and not self.has_parameter(name) and not name.startswith("qos_overrides."):
-                nearest = get_close_matches(name, names, 1, 0)[0]
-                raise EgoForecastError(f"there is no parameter {name!r}; the nearest is {nearest!r}")
-        for field in declared:
-            descriptor = ParameterDescriptor(
-                description=field.metadata["description"], read_only=True, dynamic_typing=True
-            )
-            value = self.declare_parameter(field.name, field.default, descriptor).value
-            wanted: Any = type(field.default)
-            # YAML reads `2` and a serial number as integers.
-            if type(value) is not wanted and not (type(value) is int and wanted in (float, str)):
-                raise EgoForecastError(f"{field.name} must be of type {wanted.__name__}, got {value!r}")
-            values[field.name] = wanted(value)
-        return kind(**values)
+        """Fill a declared dataclass with its parameters' current values."""
+        declared = fields(kind)  # type: ignore[arg-type]
+        return kind(**{field.name: self._typed_value(field.name, type(field.default)) for field in declared})
 
     def scoped(self, name: str) -> str:
         return scoped(self.get_namespace(), name)
 
-    def in_background(self, work: Callable[[], None]) -> None:
-        """Run `work` in a thread; it must return once `stopping` is set. The node stops when it ends, or fails."""
-
-        def guarded() -> None:
-            try:
-                work()
-            except Exception as error:
-                self._failure = error
-            finally:
-                self.stopping.set()
-
-        self._threads.append(threading.Thread(target=guarded, daemon=True))
-        self._threads[-1].start()
+    def fail(self, error: Exception) -> None:
+        """Stop the node from any thread. The first error is the one that is reported."""
+        if self.failure is None:
+            self.failure = error
+        self.stopping.set()
 
     def close(self) -> None:
-        self.stopping.set()
-        for thread in self._threads:
-            thread.join()
-        if self._failure:
-            raise self._failure
+        """Called once, after the last callback."""
+
+    def _typed_value(self, name: str, wanted: type[Any]) -> Any:
+        value = self.get_parameter(name).value
+        is_convertible = type(value) is int and wanted in (float, str)  # YAML reads `2` and a serial number as integers
+        if type(value) is not wanted and not is_convertible:
+            raise EgoForecastError(f"{name} must be of type {wanted.__name__}, got {value!r}")
+        return wanted(value)
 
 
 def run_node(kind: Callable[[], BaseNode]) -> int:
     """Spin a node until it ends or a signal arrives. Ctrl-C under `ros2 launch` sends two, and neither may raise."""
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: signals.append(received))
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda received, _frame: signals.append(received))
     configure_process()
     use_transport_profile()
     try:
@@ -90,18 +89,25 @@ def run_node(kind: Callable[[], BaseNode]) -> int:
         log.error("%s", error)
         return 1
     try:
-        spinner = Spinner(node := kind())
-        try:
-            while not signals and not node.stopping.is_set():
-                spinner.turn()
-        finally:
-            node.close()
-            node.destroy_node()
+        _spin(kind(), signals)
     except (EgoForecastError, OSError) as error:
         log.error("%s", error)
         return 1
     finally:
         rclpy.shutdown()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)  # Python drops its handlers while it exits
     return 0
+
+
+def _spin(node: BaseNode, signals: list[int]) -> None:
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        while not signals and not node.stopping.is_set():
+            executor.spin_once(timeout_sec=POLL_S)
+    finally:
+        node.close()
+        node.destroy_node()
+    if node.failure:
+        raise node.failure

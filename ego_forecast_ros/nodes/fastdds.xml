@@ -1,8 +1,8 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's default shared-memory segment (512 KiB) is smaller than one colour image, so images stall or are lost.
      This adds a larger one. The built-in UDP transport stays, as does ROS's right to restrict it to this host.
-     A new process announces itself just before it listens. If it misses our one reply, it finds us only at our next
-     announcement, so those come twice a second and not every three. -->
+     A process that starts after ours may find it only at its next announcement, so those come twice a second and not
+     every three seconds. Fast DDS 2 and 3 both read this file. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -1,7 +1,8 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- For compressed images between machines. One lost packet loses a whole 64 KiB datagram, so datagrams are cut to fit
      a packet; and a lost one is asked for again within milliseconds, not after the default three seconds.
-     Announcements are as frequent as in fastdds.xml. -->
+     Announcements are as frequent as in fastdds.xml.
+     This file is for Fast DDS 2 (Humble, Jazzy). Version 3 renamed the three times; see fastdds3_network.xml. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -1,121 +1,187 @@
 """Subscribe to a camera, and pair its messages without decoding them."""
 
+import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.messages.build import ERROR, WARN
 from ego_forecast_ros.messages.frames import TRANSPORT_SUFFIXES, base_topic, calibration_topic
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.nodes.base import BaseNode
+from ego_forecast_ros.nodes.messages import graph_type_name
+from ego_forecast_ros.nodes.problems import Problem
 from ego_forecast_ros.nodes.subscription import MatchedSubscription
+from ego_forecast_ros.nodes.transport import DISCOVERY_S
 from ego_forecast_ros.recordings.pairing import Pair, Pairer
 from ego_forecast_ros.settings import ForecasterSettings
-from ego_forecast_ros.support.drivers import DRIVERS
+from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, DRIVERS
+from ego_forecast_ros.support.faults import Cause
 
-IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
-CAMERA_INFO = ("sensor_msgs/CameraInfo",)
+RAW_IMAGE = "sensor_msgs/Image"
+COMPRESSED_IMAGE = "sensor_msgs/CompressedImage"
+CAMERA_INFO = "sensor_msgs/CameraInfo"
 
 
 class Capture(NamedTuple):
-    """The arguments of `decode_frame`."""
+    """One frame's messages. All but the colour image are None while nothing publishes depth."""
 
+    arrived_s: float  # by `time.monotonic`
     colour: Any
     depth: Any = None
     camera_info: Any = None
     depth_info: Any = None
-    tree: FrameTree | None = None
 
 
 class CameraInputs:
-    """Deliver colour with its depth and calibration; colour alone while nothing publishes depth."""
+    """Runs in the executor's thread, and passes each capture to `deliver`."""
 
     def __init__(
-        self, node: BaseNode, settings: ForecasterSettings, tree: FrameTree, deliver: Callable[[Capture], None]
+        self, node: BaseNode, resources: ExitStack, settings: ForecasterSettings, deliver: Callable[[Capture], None]
     ) -> None:
-        self._node, self._tree, self._deliver = node, tree, deliver
-        self._info = self._depth_info = None
-        self._depth_calibration: MatchedSubscription | None = None
-        self._pair: Pair[Any] | None = None
-        self.pairer: Pairer[Any] = Pairer()
-        self.delivered = 0
-        self._counts = [0, 0]
+        self._node = node
+        self._resources = resources
+        self._deliver = deliver
+        self._started_s = time.monotonic()
+        self._pairer: Pairer[Any] = Pairer()
+        self._waiting_pair: Pair[Any] | None = None
+        self._camera_info = None
+        self._depth_info = None
+        self._delivered = 0
+        self._checked_counts = self.counts()
 
-        def candidates(setting: str, presets: Sequence[str]) -> list[str]:
-            given = getattr(settings, setting)
-            return (
-                [node.scoped(topic) for topic in presets] if given == getattr(ForecasterSettings, setting) else [given]
-            )
+        colour_presets, depth_presets = DRIVERS[settings.driver]
+        colour_topics = self._candidates(settings.color_topic, COLOR_TOPIC, colour_presets)
+        depth_topics = self._candidates(settings.depth_topic, DEPTH_TOPIC, depth_presets)
+        info_topics = [settings.camera_info_topic]
+        if settings.camera_info_topic == CAMERA_INFO_TOPIC:
+            info_topics = [*map(calibration_topic, colour_topics), node.scoped(CAMERA_INFO_TOPIC)]
 
-        def images(topics: list[str], is_depth: bool) -> MatchedSubscription:
-            packed = [topic if topic != base_topic(topic) else topic + TRANSPORT_SUFFIXES[is_depth] for topic in topics]
-            topics = packed if settings.compressed else topics + packed
-            kinds = IMAGES if topics[0] == base_topic(topics[0]) else IMAGES[::-1]
-            return MatchedSubscription(node, kinds, topics, partial(self._add, is_depth=is_depth))
+        colour_suffix, depth_suffix = TRANSPORT_SUFFIXES
+        self._colour = self._subscribe_to_images(colour_topics, colour_suffix, settings.compressed, self._on_colour)
+        self._depth = self._subscribe_to_images(depth_topics, depth_suffix, settings.compressed, self._on_depth)
+        self._calibration = self._subscribe_to_calibration(info_topics, self._on_camera_info)
+        self._depth_calibration: MatchedSubscription | None = None  # its topic depends on which depth topic is found
 
-        colours, depths = map(candidates, ("color_topic", "depth_topic"), DRIVERS[settings.driver])
-        self._colour, self._depth = images(colours, False), images(depths, True)
-        infos = candidates("camera_info_topic", [settings.camera_info_topic])
-        if settings.camera_info_topic == ForecasterSettings.camera_info_topic:
-            infos = [*map(calibration_topic, colours), *infos]
-        self._calibration = MatchedSubscription(node, CAMERA_INFO, infos, self._on_info, latched=True)
+    def counts(self) -> dict[str, int]:
+        colours, depths = self._pairer.received
+        return {
+            "frames_received": colours,
+            "frames_unpaired": colours - self._delivered,
+            "depth_received": depths,
+            "depth_unpaired": depths - self._pairer.paired,
+            "images_late": self._pairer.late,
+            "rewinds": self._pairer.rewinds,
+        }
 
-    def problem(self) -> str | None:
+    def take_problem(self) -> Problem | None:
         """Name the input that has been missing since the last call, and the setting that fixes it."""
-        colours, depths = (now - before for now, before in zip(self.pairer.received, self._counts, strict=True))
-        self._counts = list(self.pairer.received)
-        if colours and depths and self._info:
-            return None
-        if colours and depths:
-            return f"waiting for {self._calibration.topic}; if it is the wrong topic, set camera_info_topic:="
-        own, wanted = self._node.get_fully_qualified_name() + "/", {kind.replace("/", "/msg/") for kind in IMAGES}
-        known = [
-            t for t, kinds in self._node.get_topic_names_and_types() if wanted & {*kinds} and not t.startswith(own)
-        ]
-        images = [topic for topic in known if self._node.count_publishers(topic)]
-        topic, setting = (self._depth.topic, "depth_topic") if colours else (self._colour.topic, "color_topic")
-        effect = ", with no 3D forecasts until then" if colours else ""
-        driver = next(
-            (name for name, (topics, _) in DRIVERS.items() if {*map(self._node.scoped, topics)} & {*images}), None
-        )
-        fix = f"driver:={driver}" if driver and not self._colour.published else f"{setting}:="
-        offered = ", ".join(images) or "none"
-        return f"waiting for {topic}{effect}; if it is the wrong topic, set {fix} (image topics: {offered})"
+        counts = self.counts()
+        added = {name: count - self._checked_counts[name] for name, count in counts.items()}
+        self._checked_counts = counts
+        problem = self._missing_input(added["frames_received"], added["depth_received"], added["frames_unpaired"])
+        if problem and time.monotonic() - self._started_s < DISCOVERY_S:
+            return problem._replace(logged=False)
+        return problem
 
-    def _on_info(self, info: Any) -> None:
-        self._info = info
-        self._send_pair()
+    def _on_colour(self, image: Any) -> None:
+        if not self._depth.published:
+            self._depth.match()  # a driver that has just started must not lose its first frames' depth
+        if self._depth.published:
+            self._pair(image, is_depth=False)
+        elif self._pairer.advances(stamp_of(image), is_depth=False):
+            self._send(Capture(time.monotonic(), image))
+
+    def _on_depth(self, image: Any) -> None:
+        self._follow_depth_calibration()
+        self._pair(image, is_depth=True)
+
+    def _on_camera_info(self, info: Any) -> None:
+        self._camera_info = info
+        self._send_waiting_pair()
 
     def _on_depth_info(self, info: Any) -> None:
         self._depth_info = info
 
-    def _add(self, image: Any, is_depth: bool) -> None:
-        if is_depth:
-            self._follow_depth_calibration()
-        elif not self._depth.published:
-            self._depth.match()
-        if is_depth or self._depth.published:
-            self._pair = self.pairer.add(stamp_of(image), image, is_depth) or self._pair
-            self._send_pair()
-        elif self.pairer.advances(stamp_of(image), is_depth):
-            self._send(Capture(image))
+    def _pair(self, image: Any, is_depth: bool) -> None:
+        pair = self._pairer.add(stamp_of(image), image, is_depth)
+        if pair:
+            self._waiting_pair = pair
+            self._send_waiting_pair()
 
-    def _follow_depth_calibration(self) -> None:
-        topics = [calibration_topic(self._depth.topic)]
-        if self._depth_calibration is None:
-            self._depth_calibration = MatchedSubscription(
-                self._node, CAMERA_INFO, topics, self._on_depth_info, latched=True
-            )
-        elif [self._depth_calibration.topic] != topics:
-            self._depth_info = None
-            self._depth_calibration.follow(topics)
-
-    def _send_pair(self) -> None:
+    def _send_waiting_pair(self) -> None:
         """The first pair may have to wait for its calibration."""
-        if self._pair and self._info:
-            self._send(Capture(self._pair.colour, self._pair.depth, self._info, self._depth_info, self._tree))
+        pair = self._waiting_pair
+        if pair and self._camera_info:
+            self._send(Capture(time.monotonic(), pair.colour, pair.depth, self._camera_info, self._depth_info))
 
     def _send(self, capture: Capture) -> None:
-        self._pair = None
-        self.delivered += 1
+        self._waiting_pair = None
+        self._delivered += 1
         self._deliver(capture)
+
+    def _candidates(self, given: str, default: str, presets: Sequence[str]) -> list[str]:
+        """The topic that the user named, or else the driver's, under the node's namespace."""
+        return [given] if given != default else [self._node.scoped(topic) for topic in presets]
+
+    def _subscribe_to_images(
+        self, topics: list[str], suffix: str, only_compressed: bool, callback: Callable[[Any], None]
+    ) -> MatchedSubscription:
+        compressed_topics = [topic if _is_compressed(topic) else topic + suffix for topic in topics]
+        topics = compressed_topics if only_compressed else topics + compressed_topics
+        kinds = (COMPRESSED_IMAGE, RAW_IMAGE) if _is_compressed(topics[0]) else (RAW_IMAGE, COMPRESSED_IMAGE)
+        return MatchedSubscription(self._node, self._resources, kinds, topics, callback)
+
+    def _subscribe_to_calibration(self, topics: list[str], callback: Callable[[Any], None]) -> MatchedSubscription:
+        return MatchedSubscription(self._node, self._resources, [CAMERA_INFO], topics, callback, latched=True)
+
+    def _follow_depth_calibration(self) -> None:
+        topic = calibration_topic(self._depth.topic)
+        if self._depth_calibration is None:
+            self._depth_calibration = self._subscribe_to_calibration([topic], self._on_depth_info)
+        elif self._depth_calibration.topic != topic:
+            self._depth_info = None
+            self._depth_calibration.follow([topic])
+
+    def _missing_input(self, colours: int, depths: int, unpaired: int) -> Problem | None:
+        if not colours:
+            published = self._published_image_topics()
+            driver = None if self._colour.published else self._driver_of(published)
+            setting = f"driver:={driver}" if driver else "color_topic:="
+            return Problem(ERROR, Cause.STALE.value, f"waiting for {self._colour.topic}; {_advice(setting, published)}")
+        if not depths:
+            advice = _advice("depth_topic:=", self._published_image_topics())
+            message = f"waiting for {self._depth.topic}, with no 3D forecasts until then; {advice}"
+            return Problem(WARN, Cause.NO_DEPTH.value, message)
+        if not self._camera_info:
+            message = f"waiting for {self._calibration.topic}; if it is the wrong topic, set camera_info_topic:="
+            return Problem(ERROR, "no calibration", message)
+        if unpaired == colours:
+            return Problem(ERROR, "unpaired", "colour and depth stamps do not match, or do not advance")
+        return None
+
+    def _published_image_topics(self) -> list[str]:
+        """Those of other nodes."""
+        own_prefix = self._node.get_fully_qualified_name() + "/"
+        image_kinds = {graph_type_name(RAW_IMAGE), graph_type_name(COMPRESSED_IMAGE)}
+        return [
+            topic
+            for topic, kinds in self._node.get_topic_names_and_types()
+            if image_kinds.intersection(kinds)
+            and not topic.startswith(own_prefix)
+            and self._node.count_publishers(topic)
+        ]
+
+    def _driver_of(self, published: list[str]) -> str | None:
+        for driver, (colour_topics, _) in DRIVERS.items():
+            if any(self._node.scoped(topic) in published for topic in colour_topics):
+                return driver
+        return None
+
+
+def _is_compressed(topic: str) -> bool:
+    return topic != base_topic(topic)
+
+
+def _advice(setting: str, published: list[str]) -> str:
+    return f"if it is the wrong topic, set {setting} (image topics: {', '.join(published) or 'none'})"

@@ -16,6 +16,7 @@ QUEUE_DEPTH = 10
 class RecorderNode(BaseNode):
     def __init__(self) -> None:
         super().__init__("ego_recorder")
+        self.declare_settings(RecorderSettings)
         settings = self.read_settings(RecorderSettings)
         self._video = VideoFile(Path(settings.video).expanduser()) if settings.video else None
         self._viewer = Viewer() if settings.show else None
@@ -27,7 +28,6 @@ class RecorderNode(BaseNode):
             self.get_logger().info(f"wrote {self._video.frames} frames to {self._video.path}")
         if self._viewer:
             self._viewer.close()
-        super().close()
 
     def _on_overlay(self, image: Image) -> None:
         rgb = decode_colour(image)

@@ -1,54 +1,40 @@
-"""The forecaster's services, and the wearer's profile that three of them handle."""
+"""Trigger services whose work happens in a thread, so that the executor goes on taking images meanwhile."""
 
-import threading
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
+from rclpy.task import Future
 from std_srvs.srv import Trigger
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.forecaster import Forecaster
 
 
 class Services:
-    """A profile is loaded at the start, or else begun, and saved at the end."""
+    """Requests are carried out one at a time."""
 
-    def __init__(self, node: Node, forecaster: Forecaster, stepping: threading.Lock, profile: str) -> None:
-        self._trajectories, self._stepping, self._profile = forecaster.trajectories, stepping, profile
-        if profile:
-            (self._load if Path(profile).expanduser().exists() else self._save)()
-        actions = {
-            "reset": forecaster.reset,
-            "save_profile": self._save,
-            "load_profile": self._load,
-            "reset_profile": self._trajectories.reset_profile,
-        }
-        for name, action in actions.items():
-            node.create_service(Trigger, f"~/{name}", partial(self._answer, action))
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._group = MutuallyExclusiveCallbackGroup()  # a request that waits holds up its group, so not the default
+        self._thread = ThreadPoolExecutor(1)
 
-    def close(self) -> None:
-        if self._profile:
-            self._save()
+    def add(self, name: str, action: Callable[[], None]) -> None:
+        async def answer(_request: Any, response: Any) -> Any:
+            finished = Future(executor=self._node.executor)
+            work = self._thread.submit(action)
+            work.add_done_callback(lambda _: finished.set_result(None))
+            await finished
+            try:
+                work.result()
+                response.success = True
+            except (EgoForecastError, OSError) as error:
+                response.message = str(error)
+            return response
 
-    def _answer(self, action: Callable[[], None], _request: Any, response: Any) -> Any:
-        try:
-            with self._stepping:
-                action()
-            response.success = True
-        except (EgoForecastError, OSError) as error:
-            response.message = str(error)
-        return response
+        self._node.create_service(Trigger, f"~/{name}", answer, callback_group=self._group)
 
-    def _save(self) -> None:
-        self._trajectories.save_profile(self._path())
-
-    def _load(self) -> None:
-        self._trajectories.load_profile(self._path())
-
-    def _path(self) -> str:
-        if not self._profile:
-            raise EgoForecastError("there is no file to use; start the node with profile:=FILE.npz")
-        return self._profile
+    def wait(self) -> None:
+        """Return once no request is being carried out."""
+        self._thread.submit(lambda: None).result()

@@ -1,7 +1,9 @@
 """A subscription that follows whoever publishes."""
 
+import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
@@ -9,66 +11,105 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.base import STEADY_CLOCK
-from ego_forecast_ros.nodes.messages import message_type
+from ego_forecast_ros.nodes.messages import graph_type_name, message_type
+from ego_forecast_ros.nodes.polling import PolledGroup, poll
 
-QUEUE_DEPTH = 2
+QUEUE_DEPTH = 2  # only the newest image is of use
 MATCH_PERIOD_S = 0.25
+
+
+class Choice(NamedTuple):
+    topic: str
+    kind: str
+    reliability: ReliabilityPolicy = ReliabilityPolicy.RELIABLE
+    durability: DurabilityPolicy = DurabilityPolicy.VOLATILE
 
 
 class MatchedSubscription:
     """Takes the first of `topics` that is published as one of `kinds`, reliably while every publisher offers that.
 
-    With `latched`, it also takes a message sent before it began, if that is offered.
+    With `latched`, it also takes a message sent before it began, if that is offered. With `polled`, messages arrive
+    only through `poll`. Any thread may read `topic` and `published`, and call `poll`; the rest is the executor's.
     """
 
     def __init__(
         self,
         node: Node,
+        resources: ExitStack,
         kinds: Sequence[str],
         topics: Sequence[str],
         callback: Callable[[Any], None],
+        *,
         latched: bool = False,
+        polled: bool = False,
         depth: int = QUEUE_DEPTH,
     ) -> None:
-        self._node, self._kinds, self._callback, self._latched, self._depth = node, kinds, callback, latched, depth
+        self._node = node
+        self._kinds = kinds
+        self._callback = callback
+        self._latched = latched
+        self._group = PolledGroup() if polled else None
+        self._depth = depth
+        self._replacing = threading.Lock()
         self._subscription: Any = None
-        self._choice: tuple[Any, ...] = ()
+        self._choice: Choice | None = None
+        self.topic = topics[0]
         self.published = False
+
+        resources.callback(self._unsubscribe)
         self.follow(topics)
-        node.create_timer(MATCH_PERIOD_S, self.match, clock=STEADY_CLOCK)
+        timer = node.create_timer(MATCH_PERIOD_S, self.match, clock=STEADY_CLOCK)
+        resources.callback(node.destroy_timer, timer)
 
     def follow(self, topics: Sequence[str]) -> None:
+        """Subscribe to the first topic, until one of them turns out to be published."""
         try:
-            self._subscribe(topics[0], self._kinds[0], {})
+            self._subscribe(Choice(topics[0], self._kinds[0]))
         except InvalidTopicNameException as error:
             raise EgoForecastError(str(error)) from error
         self._topics = [self._node.resolve_topic_name(topic) for topic in topics]
         self.match()
 
-    @property
-    def topic(self) -> str:
-        return str(self._subscription.topic_name)
-
     def match(self) -> None:
-        self.published = False
+        choice = self._find_publishers()
+        self.published = choice is not None
+        if choice:
+            self._subscribe(choice)
+
+    def poll(self) -> None:
+        with self._replacing:
+            poll(self._subscription)
+
+    def _find_publishers(self) -> Choice | None:
         for topic in self._topics:
             publishers = self._node.get_publishers_info_by_topic(topic)
             for kind in self._kinds:
-                if offers := [p.qos_profile for p in publishers if p.topic_type == kind.replace("/", "/msg/")]:
-                    policies: dict[str, Any] = {}
-                    if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
-                        policies["reliability"] = ReliabilityPolicy.BEST_EFFORT
-                    if self._latched and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
-                        policies["durability"] = DurabilityPolicy.TRANSIENT_LOCAL
-                    self.published = True
-                    self._subscribe(topic, kind, policies)
-                    return
+                offers = [each.qos_profile for each in publishers if each.topic_type == graph_type_name(kind)]
+                if offers:
+                    return self._compatible_choice(topic, kind, offers)
+        return None
 
-    def _subscribe(self, topic: str, kind: str, policies: dict[str, Any]) -> None:
-        if (topic, kind, policies) != self._choice:
-            if self._subscription:
-                self._node.destroy_subscription(self._subscription)
-                self._subscription = None  # the middleware keeps a topic's type until the last handle goes
-            qos = QoSProfile(depth=self._depth, **policies)
-            self._subscription = self._node.create_subscription(message_type(kind), topic, self._callback, qos)
-            self._choice = self.topic, kind, policies
+    def _compatible_choice(self, topic: str, kind: str, offers: list[QoSProfile]) -> Choice:
+        choice = Choice(topic, kind)
+        if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
+            choice = choice._replace(reliability=ReliabilityPolicy.BEST_EFFORT)
+        if self._latched and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
+            choice = choice._replace(durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        return choice
+
+    def _subscribe(self, choice: Choice) -> None:
+        if choice == self._choice:
+            return
+        qos = QoSProfile(depth=self._depth, reliability=choice.reliability, durability=choice.durability)
+        with self._replacing:
+            self._unsubscribe()  # first, because the middleware keeps a topic's type until its last handle goes
+            self._subscription = self._node.create_subscription(
+                message_type(choice.kind), choice.topic, self._callback, qos, callback_group=self._group
+            )
+        self.topic = self._subscription.topic_name
+        self._choice = choice._replace(topic=self.topic)
+
+    def _unsubscribe(self) -> None:
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None

@@ -1,47 +1,110 @@
-"""TF, where `tf2_msgs` is installed."""
+"""Listen to the TF that others publish, and add the odometry's edges where they fit."""
 
 import time
-from contextlib import suppress
+from collections import deque
+from contextlib import ExitStack
+from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
 
-from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.geometry.tree import FrameTree, frame_names
+from ego_forecast_ros.messages.build import WARN
+from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import Place
 from ego_forecast_ros.messages.transforms import transforms
-from ego_forecast_ros.nodes.executor import Batched
-from ego_forecast_ros.nodes.messages import messages
+from ego_forecast_ros.messages.typestore import STORE
+from ego_forecast_ros.nodes.messages import STATIC_QOS, TFMessage, messages
+from ego_forecast_ros.nodes.polling import PolledGroup, poll
+from ego_forecast_ros.nodes.problems import Problem
+from ego_forecast_ros.nodes.transport import DISCOVERY_S
 from ego_forecast_ros.result import Tracking
 
-try:
-    from tf2_msgs.msg import TFMessage
-except ImportError:
-    TFMessage = None
-
-STATIC_QOS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-MOVING_QOS = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)  # a turn's worth at 5 kHz
-LISTEN_S = 1.0  # after the first pose, to hear whether something else parents the camera
+TF_POLL_S = 0.05
+MOVING_QOS = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)  # one poll's worth at 10 kHz
+PUBLISHER_DEPTH = 100  # as in tf2_ros
+MOVING_LIFETIME_S = 10.0  # how long tf2 keeps a moving edge, by default
+CAMERA_SETTLE_S = 1.0  # a camera's driver, and whatever tracks the camera, may start with its first frame
+REMEMBERED_EDGES = 1000  # of our own, which come back on /tf; far more than are ever in flight
 
 
-class OdometryBroadcaster:
-    def __init__(self, node: Node, tree: FrameTree) -> None:
+class Tf:
+    """Fills `tree` with others' edges. If `listens_to_moving`, one thread must call `poll` every TF_POLL_S."""
+
+    def __init__(
+        self, node: Node, resources: ExitStack, tree: FrameTree, listens_to_moving: bool, publishes: bool
+    ) -> None:
         self._tree = tree
-        self._first_pose_s: float | None = None
-        self._publisher = node.create_publisher(TFMessage, "/tf", 100)
-        self._types = get_typestore(Stores.ROS2_JAZZY)
-        node.create_subscription(TFMessage, "/tf", self._hear, MOVING_QOS, callback_group=Batched(), raw=True)
+        self._started_s = time.monotonic()
+        self._first_frame_s: float | None = None
+        self._moving_heard_s: dict[str, float] = {}  # by child
+        self._sent: deque[tuple[Any, ...]] = deque(maxlen=REMEMBERED_EDGES)
+        self._moving = None
+        self._publisher = None
 
-    def _hear(self, data: bytes) -> None:
-        """A robot sends hundreds a second, which rosbags reads three times as fast as rclpy."""
-        with suppress(SerdeError):  # a frame's name that is not UTF-8 is none of ours
-            self._tree.add_message(self._types.deserialize_cdr(data, "tf2_msgs/msg/TFMessage"), static=False)
+        static = node.create_subscription(TFMessage, "/tf_static", tree.add_message, STATIC_QOS)
+        resources.callback(node.destroy_subscription, static)
+        if listens_to_moving:
+            self._moving = node.create_subscription(
+                TFMessage, "/tf", self._on_moving, MOVING_QOS, callback_group=PolledGroup(), raw=True
+            )
+            resources.callback(node.destroy_subscription, self._moving)
+        if publishes:
+            self._publisher = node.create_publisher(TFMessage, "/tf", PUBLISHER_DEPTH)
+            resources.callback(node.destroy_publisher, self._publisher)
 
-    def send(self, place: Place, tracking: Tracking) -> None:
-        if tracking.odometry:
-            self._first_pose_s = self._first_pose_s or time.monotonic()
-            if time.monotonic() - self._first_pose_s > LISTEN_S and (
-                edges := transforms(messages, self._tree, place, tracking)
-            ):
-                self._publisher.publish(TFMessage(transforms=edges))
+    def poll(self) -> None:
+        if self._moving:
+            poll(self._moving)
+        expiry_s = time.monotonic() - MOVING_LIFETIME_S
+        for child, heard_s in list(self._moving_heard_s.items()):
+            if heard_s < expiry_s:
+                del self._moving_heard_s[child]
+                self._tree.remove_moving(child)
+
+    def has_settled(self) -> bool:
+        """Whether everyone who was publishing when we started has had time to be heard. Call it for each frame."""
+        now_s = time.monotonic()
+        if self._first_frame_s is None:
+            self._first_frame_s = now_s
+        return now_s > max(self._started_s + DISCOVERY_S, self._first_frame_s + CAMERA_SETTLE_S)
+
+    def send(self, place: Place, tracking: Tracking) -> Problem | None:
+        """Publish one frame's edges, and say which had to be left out."""
+        if not self._publisher or not self.has_settled() or tracking.odometry is None:
+            return None
+        edges = transforms(messages, self._tree, place, tracking)
+        if not edges:
+            return _left_out(place.odom, place.optical)
+        self._sent.extend(map(_identity, edges))
+        self._publisher.publish(TFMessage(transforms=edges))
+        is_anchored = place.world != place.odom
+        return _left_out(place.world, place.odom) if is_anchored and len(edges) == 1 else None
+
+    def _on_moving(self, data: bytes) -> None:
+        try:  # a robot sends hundreds a second, which rosbags reads three times as fast as rclpy
+            message: Any = STORE.deserialize_cdr(data, "tf2_msgs/msg/TFMessage")
+        except SerdeError:  # such as a frame's name that is not UTF-8
+            return
+        now_s = time.monotonic()
+        for stamped in message.transforms:
+            parent, child = frame_names(stamped)
+            is_ours = self._tree.odom_frame in (parent, child) and _identity(stamped) in self._sent
+            if not is_ours:
+                self._tree.add_moving(parent, child)
+                self._moving_heard_s[child] = now_s
+
+
+def _identity(stamped: Any) -> tuple[Any, ...]:
+    """Enough of an edge to tell our own from another publisher's, even between the same frames."""
+    translation = stamped.transform.translation
+    return stamp_of(stamped), *frame_names(stamped), translation.x, translation.y, translation.z
+
+
+def _left_out(parent: str, child: str) -> Problem:
+    message = (
+        f"{parent} -> {child} is not published, because with other nodes' edges it would give a frame two parents or "
+        "make a loop; remove theirs, or set publish_tf:=false"
+    )
+    return Problem(WARN, "TF conflict", message)

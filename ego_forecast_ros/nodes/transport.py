@@ -1,22 +1,38 @@
-"""The Fast DDS profiles that images need."""
+"""The Fast DDS profiles that images need. Launch files import this, so it needs no other package."""
 
 import os
+import sys
 from pathlib import Path
 
-PROFILE, NETWORK_PROFILE = (Path(__file__).with_name(name) for name in ("fastdds.xml", "fastdds_network.xml"))
-PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+DISCOVERY_S = 4.0  # with Fast DDS's defaults: up to 3 s to find another process, and 1 s more for its topics
+
+
+def _has_fast_dds_3() -> bool:
+    """Version 3, in Kilted and later, renamed its library from libfastrtps."""
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), f"{sys.prefix}/lib"]
+    return any(any(Path(folder).glob("libfastdds.so*")) for folder in folders if folder)
+
+
+PROFILE = Path(__file__).with_name("fastdds.xml")
+# The first variable is the installed version's. Fast DDS 2 ignores the other, and under 3 it draws a warning.
+if _has_fast_dds_3():
+    NETWORK_PROFILE = PROFILE.with_name("fastdds3_network.xml")
+    PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+else:
+    NETWORK_PROFILE = PROFILE.with_name("fastdds_network.xml")
+    PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+DEFAULT_PROFILE_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")  # in the working directory
 
 
 def transport_environment(profile: Path) -> dict[str, str]:
-    """The variables that select one of our profiles, or none if the user has configured Fast DDS."""
+    """The variable that selects one of our profiles, or nothing if the user has configured Fast DDS."""
+    has_variable = any(os.environ.get(name) for name in (*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"))
+    has_file = any(Path(name).exists() for name in DEFAULT_PROFILE_FILES)
+    if has_variable or has_file:
+        return {}
     if os.environ.get("ROS_LOCALHOST_ONLY") == "1" or os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST":
-        profile = PROFILE  # the other's own UDP transport would not be held to this host
-    chosen = any(os.environ.get(name) for name in (*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"))
-    return (
-        {}
-        if chosen or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
-        else dict.fromkeys(PROFILE_VARIABLES, str(profile))
-    )
+        profile = PROFILE  # the network profile's own UDP transport would not be held to this host
+    return {PROFILE_VARIABLES[0]: str(profile)}
 
 
 def use_transport_profile() -> None:

@@ -1,6 +1,7 @@
 """Read a RealSense camera, or a recording of its SDK, with depth aligned to colour."""
 
-from collections.abc import Generator
+import time
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import cv2
@@ -12,8 +13,13 @@ from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.images.raw import COLOUR_ENCODINGS
 from ego_forecast_ros.settings import CameraSettings
 
-TIMEOUT_MS = 5000
 POLL_MS = 200
+START_TIMEOUT_S = 5.0  # as long as the SDK's own `wait_for_frames` waits
+STALL_TIMEOUT_S = 1.0  # three frames at the lowest rate that is accepted
+MS_PER_S = 1000
+US_PER_MS = 1000
+NS_PER_US = 1000
+FISHEYE_COEFFICIENTS = 4
 
 
 def load_sdk() -> Any:
@@ -25,59 +31,135 @@ def load_sdk() -> Any:
     return pyrealsense2
 
 
-def read_realsense(mode: CameraSettings) -> Generator[Frame, None, None]:
-    """Yield frames until a recording ends; a recording is read as fast as it is consumed, with nothing skipped."""
+def read_realsense(settings: CameraSettings) -> Generator[Frame, None, None]:
+    """Yield each image once, until a recording ends or a camera stalls. A recording waits for its consumer."""
     rs = load_sdk()
     try:
         pipeline = rs.pipeline()
-        device = pipeline.start(_configure(rs, mode)).get_device()
+        device = pipeline.start(_configure(rs, settings)).get_device()
         try:
-            playback = device.as_playback() if mode.playback else None
-            if playback:
-                playback.set_real_time(False)
-            align, waited_ms = rs.align(rs.stream.color), 0
-            while waited_ms < TIMEOUT_MS:
-                arrived, frames = pipeline.try_wait_for_frames(POLL_MS)
-                waited_ms = 0 if arrived else waited_ms + POLL_MS
-                if arrived and frames.get_color_frame() and frames.get_depth_frame():
-                    yield _to_frame(align.process(frames))
-                elif playback and playback.current_status() == rs.playback_status.stopped:
-                    return
-            raise RuntimeError(f"no frame arrived in {TIMEOUT_MS // 1000} s")
+            if settings.playback:
+                framesets = _recorded_framesets(rs, pipeline, device.as_playback())
+            else:
+                framesets = _live_framesets(pipeline, settings.fps)
+            align = rs.align(rs.stream.color)
+            for frameset in framesets:
+                yield _to_frame(align.process(frameset))
         finally:
             pipeline.stop()
-    except RuntimeError as error:
-        raise EgoForecastError(f"RealSense{f' recording {mode.playback}' if mode.playback else ''}: {error}") from error
+    except RuntimeError as error:  # the SDK's one exception
+        source = f"RealSense recording {settings.playback}" if settings.playback else "RealSense"
+        raise EgoForecastError(f"{source}: {error}") from error
 
 
-def _configure(rs: Any, mode: CameraSettings) -> Any:
+class _FrameNumbers:
+    """The SDK fills each frameset with every stream's last frame, so only its number shows that one has stalled."""
+
+    def __init__(self) -> None:
+        self._accepted = {"colour": -1, "depth": -1}
+
+    def stalled_streams(self, frameset: Any) -> list[str]:
+        """Name the streams with no frame newer than the last accepted. If there are none, accept this frameset."""
+        frames = {"colour": frameset.get_color_frame(), "depth": frameset.get_depth_frame()}
+        numbers = {name: frame.get_frame_number() if frame else -1 for name, frame in frames.items()}
+        stalled = [name for name, number in numbers.items() if number <= self._accepted[name]]
+        if not stalled:
+            self._accepted = numbers
+        return stalled
+
+
+def _live_framesets(pipeline: Any, fps: int) -> Iterator[Any]:
+    """Yield framesets whose colour and depth are both new and of one moment. Raise if those stop coming."""
+    numbers = _FrameNumbers()
+    has_first_numbers = False
+    problem = "no frame arrived"
+    timeout_s = START_TIMEOUT_S
+    waiting_since_s = time.monotonic()
+    while time.monotonic() - waiting_since_s < timeout_s:
+        arrived, frameset = pipeline.try_wait_for_frames(POLL_MS)
+        if not arrived:
+            continue
+        stalled = numbers.stalled_streams(frameset)
+        if stalled:
+            problem = f"there was no new {' or '.join(stalled)} image"
+            continue
+        if not has_first_numbers:  # nothing shows yet that the streams advance
+            has_first_numbers = True
+            continue
+        skew_ms = abs(frameset.get_color_frame().get_timestamp() - frameset.get_depth_frame().get_timestamp())
+        if skew_ms > MS_PER_S / fps:
+            problem = f"colour and depth were stamped {skew_ms:.0f} ms apart"
+            continue
+        yield frameset
+        problem = "no frame arrived"
+        timeout_s = STALL_TIMEOUT_S
+        waiting_since_s = time.monotonic()
+    raise RuntimeError(f"{problem} for {timeout_s:g} s")
+
+
+def _recorded_framesets(rs: Any, pipeline: Any, playback: Any) -> Iterator[Any]:
+    playback.set_real_time(False)
+    numbers = _FrameNumbers()
+    waited_ms = 0
+    while waited_ms < START_TIMEOUT_S * MS_PER_S:
+        arrived, frameset = pipeline.try_wait_for_frames(POLL_MS)
+        if arrived:
+            waited_ms = 0
+            if not numbers.stalled_streams(frameset):
+                yield frameset
+        elif playback.current_status() == rs.playback_status.stopped:
+            return
+        else:
+            waited_ms += POLL_MS
+    raise RuntimeError(f"no frame arrived for {START_TIMEOUT_S:g} s")
+
+
+def _configure(rs: Any, settings: CameraSettings) -> Any:
     config = rs.config()
-    if mode.playback:
-        config.enable_device_from_file(mode.playback, repeat_playback=False)
+    if settings.playback:
+        config.enable_device_from_file(settings.playback, repeat_playback=False)
         config.enable_stream(rs.stream.color)
         config.enable_stream(rs.stream.depth)
         return config
-    serials = [device.get_info(rs.camera_info.serial_number) for device in rs.context().query_devices()]
-    if not serials or mode.serial not in ("", *serials):
-        raise RuntimeError(f"camera {mode.serial} is not among {serials}" if serials else "no camera is connected")
-    config.enable_device(mode.serial or serials[0])
-    config.enable_stream(rs.stream.color, mode.width, mode.height, rs.format.rgb8, mode.fps)
-    config.enable_stream(rs.stream.depth, mode.width, mode.height, rs.format.z16, mode.fps)
+    config.enable_device(_find_serial(rs, settings.serial))
+    config.enable_stream(rs.stream.color, settings.width, settings.height, rs.format.rgb8, settings.fps)
+    config.enable_stream(rs.stream.depth, settings.width, settings.height, rs.format.z16, settings.fps)
     return config
 
 
-def _to_frame(frames: Any) -> Frame:
-    """Copy the pixels out, because the SDK reuses its buffers."""
-    colour, depth = frames.get_color_frame(), frames.get_depth_frame()
-    if (layout := colour.profile.format().name) not in COLOUR_ENCODINGS:
-        raise RuntimeError(f"colour is {layout}; record it as rgb8")
-    rgb: np.ndarray = np.array(colour.get_data()).view(np.uint8).reshape(colour.get_height(), colour.get_width(), -1)
-    if (conversion := COLOUR_ENCODINGS[layout][1]) is not None:
-        rgb = cv2.cvtColor(rgb, conversion)
-    lens = colour.profile.as_video_stream_profile().get_intrinsics()
-    # As realsense2_camera does, treat every Brown-Conrady variant as OpenCV's model.
-    fisheye = lens.model.name == "kannala_brandt4"
-    distortion = lens.coeffs[:4] if fisheye else lens.coeffs if any(lens.coeffs) else ()
-    intrinsics = Intrinsics(lens.fx, lens.fy, lens.ppx, lens.ppy, distortion, fisheye)
+def _find_serial(rs: Any, wanted: str) -> str:
+    """The serial number of the wanted camera, or of the first if `wanted` is empty."""
+    serials = [device.get_info(rs.camera_info.serial_number) for device in rs.context().query_devices()]
+    if not serials:
+        raise RuntimeError("no camera is connected")
+    if wanted and wanted not in serials:
+        raise RuntimeError(f"camera {wanted} is not among {serials}")
+    return wanted or serials[0]
+
+
+def _to_frame(frameset: Any) -> Frame:
+    colour = frameset.get_color_frame()
+    depth = frameset.get_depth_frame()
+    # The SDK's stamps are float milliseconds, which hold no more than microseconds at today's dates.
+    stamp_ns = round(colour.get_timestamp() * US_PER_MS) * NS_PER_US
     depth_m = np.asarray(depth.get_data()) * np.float32(depth.get_units())
-    return Frame(round(colour.get_timestamp() * 1e3) * 1000, rgb, depth_m, intrinsics)
+    return Frame(stamp_ns, _to_rgb(colour), depth_m, _to_intrinsics(colour))
+
+
+def _to_rgb(colour: Any) -> np.ndarray:
+    """Copy the pixels out, because the SDK reuses its buffers."""
+    encoding = colour.profile.format().name
+    if encoding not in COLOUR_ENCODINGS:
+        raise RuntimeError(f"colour is {encoding}; record it as rgb8")
+    pixels = np.array(colour.get_data()).view(np.uint8).reshape(colour.get_height(), colour.get_width(), -1)
+    _, conversion = COLOUR_ENCODINGS[encoding]
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def _to_intrinsics(colour: Any) -> Intrinsics:
+    """As realsense2_camera does, treat every Brown-Conrady variant as OpenCV's model."""
+    lens = colour.profile.as_video_stream_profile().get_intrinsics()
+    if lens.model.name == "kannala_brandt4":
+        return Intrinsics(lens.fx, lens.fy, lens.ppx, lens.ppy, lens.coeffs[:FISHEYE_COEFFICIENTS], fisheye=True)
+    distortion = lens.coeffs if any(lens.coeffs) else ()
+    return Intrinsics(lens.fx, lens.fy, lens.ppx, lens.ppy, distortion)

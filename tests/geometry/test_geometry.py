@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from ego_forecast_ros import EgoForecastError, Intrinsics
 from ego_forecast_ros.geometry import poses
 from ego_forecast_ros.geometry.camera import rescale_px
-from ego_forecast_ros.geometry.tree import FrameTree
 
 vectors = st.tuples(*[st.floats(-3.2, 3.2)] * 3).map(np.array)
 rigid = st.builds(lambda turn, shift: poses.pose_from(poses.rotation_from_vector(turn), shift), vectors, vectors)
@@ -53,19 +52,3 @@ def test_projection_undoes_rays_at_any_size(lens, u, v, depth_m):
 def test_an_uncalibrated_camera_is_named(fx):
     with pytest.raises(EgoForecastError, match="not calibrated"):
         Intrinsics(fx, 500, 320, 240)
-
-
-@given(rigid, rigid, rigid)
-def test_the_tf_edge_never_gives_the_camera_a_second_parent(odom_T_optical, link_T_colour, colour_T_optical):
-    tree = FrameTree("odom")
-    assert tree.edge("optical", odom_T_optical)[:2] == ("optical", "odom")
-    tree.add_static("colour", "optical", colour_T_optical)
-    tree.add_static("link", "colour", link_T_colour)
-    tree.add_moving("odom", "link")  # our own, heard back
-    parent, child, odom_T_link = tree.edge("optical", odom_T_optical)
-    assert (parent, child) == ("odom", "link")
-    assert_allclose(odom_T_link @ link_T_colour @ colour_T_optical, odom_T_optical, atol=1e-9)
-    tree.add_moving("mocap", "link")
-    parent, child, link_T_odom = tree.edge("optical", odom_T_optical)
-    assert (parent, child) == ("link", "odom")
-    assert_allclose(link_T_odom @ odom_T_link, np.eye(4), atol=1e-9)

@@ -5,39 +5,27 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from lifecycle_msgs.msg import Transition
-from lifecycle_msgs.srv import ChangeState, GetState
 from numpy.testing import assert_allclose
 from sensor_msgs.msg import Image, PointCloud2
-from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ego_forecast_ros import Forecaster, Frame, TrackState, trajectories_from_cloud
+from ego_forecast_ros import Forecaster, Frame, TrackState
 from ego_forecast_ros.cli.doctor import camera_findings
 from ego_forecast_ros.cli.main import main
 from ego_forecast_ros.messages.frames import calibration_topic
 from ego_forecast_ros.messages.image_fields import depth_to_mm
 from ego_forecast_ros.messages.images import decode_colour, stamp_of
 from ego_forecast_ros.nodes.messages import messages
-from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, DRIVERS
 
 import drivers
-from helpers import BIN, REPOSITORY, stamp
-from ros_support import TRAJECTORIES, diagnosed, palms_m, plain
-
-FORECASTING = (TrackState.FORECAST,) * 2
-
-
-@pytest.fixture(scope="module")
-def still():
-    return Scene(4).render(0, trials.RESTING)[0]
+from helpers import REPOSITORY, stamp
+from ros_support import FORECASTING, TRAJECTORIES, diagnosed, palms_m, plain, retaken, speckle, states
 
 
 @pytest.fixture(scope="module")
@@ -45,19 +33,17 @@ def expected_m(still):
     return Forecaster("cpu").track(still).palms_m
 
 
-def states(cloud):
-    return trajectories_from_cloud(cloud).states
-
-
 def test_every_encoding_gives_the_same_palms(graph, still, expected_m):
     graph.start("forecaster")
     for name in ("bgr8, padded", "bgra8", "YUYV", "32FC1", "big-endian, padded"):
 
         def encoded(stamp_ns, name=name):
-            head, outgoing = messages.header(stamp_ns, OPTICAL_FRAME), plain(still, stamp_ns)
+            head = messages.header(stamp_ns, OPTICAL_FRAME)
+            frame = retaken(still, stamp_ns)
+            outgoing = plain(still, stamp_ns)
             for topic, forms in (
-                (COLOR_TOPIC, drivers.colour_forms(messages, head, still.rgb)),
-                (DEPTH_TOPIC, drivers.depth_forms(messages, head, still.depth_m)),
+                (COLOR_TOPIC, drivers.colour_forms(messages, head, frame.rgb)),
+                (DEPTH_TOPIC, drivers.depth_forms(messages, head, frame.depth_m)),
             ):
                 outgoing[topic] = forms.get(name, outgoing[topic])
             return outgoing
@@ -69,10 +55,10 @@ def test_compressed_topics_are_found_and_lossy_depth_is_refused(graph, still, ex
     diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), f"{DEPTH_TOPIC}/compressedDepth"
     graph.start("forecaster")
     for codec in (("16UC1", "png"), ("16UC1", "rvl"), ("32FC1", "png"), ("32FC1", "rvl")):
-        depth = drivers.packed_depth(messages, messages.header(0, ""), still.depth_m, *codec)
 
-        def encoded(stamp_ns, depth=depth):
-            depth.header = messages.header(stamp_ns, OPTICAL_FRAME)
+        def encoded(stamp_ns, codec=codec):
+            head = messages.header(stamp_ns, OPTICAL_FRAME)
+            depth = drivers.packed_depth(messages, head, retaken(still, stamp_ns).depth_m, *codec)
             return plain(still, stamp_ns, 95, True) | {topic: depth}
 
         assert_allclose(palms_m(graph.forecast(encoded)), expected_m, atol=0.003, err_msg=str(codec))
@@ -93,14 +79,14 @@ def test_the_realsense_drivers_default_depth_is_refused_until_it_can_be_register
         outgoing, head = plain(still, stamp_ns), messages.header(stamp_ns + 3_000_000, "depth_optical")
         del outgoing[DEPTH_TOPIC]
         info = messages.camera_info(head, drivers.DEPTH_LENS, drivers.DEPTH_SIZE)
-        return {calibration_topic(topic): info, topic: messages.image(head, depth_mm)} | outgoing
+        noisy_mm = depth_mm + (speckle(depth_mm.shape) & (depth_mm > 0))
+        return {calibration_topic(topic): info, topic: messages.image(head, noisy_mm)} | outgoing
 
     graph.until(
         lambda: diagnostics and "/tf_static does not join" in diagnostics[-1].status[0].message,
         lambda: graph.publish(unaligned(graph.next_stamp())),
     )
-    edge = messages.transform(messages.header(0, OPTICAL_FRAME), "depth_optical", drivers.COLOUR_T_DEPTH)
-    graph.node.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[edge]))
+    graph.publish_static(OPTICAL_FRAME, "depth_optical", drivers.COLOUR_T_DEPTH)
     assert_allclose(palms_m(graph.forecast(unaligned)), expected_m, atol=0.005)
 
 
@@ -139,7 +125,7 @@ def test_it_survives_loss_lateness_rewinds_pauses_and_changes_of_size(graph, sti
         assert TrackState.WARMING_UP in next(states(c) for c in clouds[first:] if stamp_of(c) <= stamp(graph.index))
         graph.index = 100
         graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
-    assert node.output.count("the stamps jumped back") == 2
+    graph.until(lambda: diagnosed(diagnostics)["rewinds"] == "2" and "the stamps jumped back" in node.output)
 
     graph.until(lambda: states(clouds[-1]) == (TrackState.STALE,) * 2 and decode_colour(overlays[-1])[100:].std() == 0)
     graph.until(lambda: [(m.ns, m.text) for m in markers[-1].markers] == [("status", "left: stale\nright: stale")])
@@ -153,37 +139,6 @@ def test_it_survives_loss_lateness_rewinds_pauses_and_changes_of_size(graph, sti
     graph.forecast(lambda stamp_ns: plain(blind, stamp_ns), (TrackState.NO_DEPTH,) * 2)
     graph.forecast(lambda stamp_ns: plain(half, stamp_ns))
     node.interrupt()
-
-
-def test_it_is_a_lifecycle_node_with_a_reset_and_a_profile(graph, still, tmp_path):
-    clouds, profile = graph.listen(TRAJECTORIES, PointCloud2), tmp_path / "Zoë's profile.npz"
-    settings = f'/**:\r\n  ros__parameters:\r\n    autostart: false\r\n    profile: "{profile}"\r\n'
-    (tmp_path / "mes réglages.yaml").write_bytes(settings.encode("utf-8-sig"))
-    node = graph.run(BIN / "ego_forecaster", "--ros-args", "--params-file", tmp_path / "mes réglages.yaml")
-
-    def change(transition):
-        assert graph.call("change_state", ChangeState, transition=Transition(id=transition)).success
-
-    assert graph.call("get_state", GetState).current_state.label == "unconfigured"
-    graph.until(lambda: "not active" in node.output, lambda: graph.publish(plain(still, graph.next_stamp())))
-    assert not clouds
-    change(Transition.TRANSITION_CONFIGURE)
-    change(Transition.TRANSITION_ACTIVATE)
-    for _ in range(9):
-        graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
-    assert graph.call("save_profile", Trigger).success
-    assert graph.call("reset", Trigger).success
-    assert states(graph.answer_with(lambda stamp_ns: plain(still, stamp_ns))) == (TrackState.WARMING_UP,) * 2
-    learned = np.load(profile)["count"]
-    assert learned > 0
-    assert [graph.call(name, Trigger).success for name in ("reset_profile", "load_profile")] == [True, True]
-    change(Transition.TRANSITION_DEACTIVATE)
-    graph.until(
-        lambda: states(clouds[-1]) == (TrackState.STALE,) * 2, lambda: graph.publish(plain(still, graph.next_stamp()))
-    )
-    profile.unlink()
-    node.interrupt()
-    assert np.load(profile)["count"] == learned
 
 
 def test_a_missing_dependency_names_the_interpreter_and_the_fix():

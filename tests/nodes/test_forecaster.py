@@ -1,7 +1,4 @@
 import os
-import threading
-from dataclasses import replace
-from itertools import count
 
 import numpy as np
 import pytest
@@ -9,37 +6,23 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry, Path
 from numpy.testing import assert_allclose
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
-from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
-from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, pose_from_numbers
 from ego_forecast_ros.messages.images import decode_colour, stamp_of
 from ego_forecast_ros.nodes.mailbox import Mailbox
-from ego_forecast_ros.nodes.messages import messages
-from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
-from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
-from helpers import stamp, unavailable
-from ros_support import TRAJECTORIES, diagnosed
+from helpers import stamp
+from ros_support import TRAJECTORIES, diagnosed, endless
 
 MASKS = ("current", "short", "middle", "long")
 TOPICS = {"trajectories": PointCloud2, "left/path": Path, "right/path": Path, "odom": Odometry, "overlay": Image}
 TOPICS |= {
     f"masks/{name}/{part}": kind for name in MASKS for part, kind in (("image", Image), ("camera_info", CameraInfo))
 }
-
-
-def endless(frame):
-    return (replace(frame, stamp_ns=stamp(index)) for index in count())
-
-
-def matrix_of(moved):
-    at, turn = moved.translation, moved.rotation
-    return pose_from_numbers(np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w]))
 
 
 def test_every_topic_carries_what_the_library_computes(graph, frames, results):
@@ -161,8 +144,9 @@ def test_the_mailbox_keeps_only_the_newest():
     mailbox = Mailbox()
     for item in "abc":
         mailbox.put(item)
-    items = mailbox.until(threading.Event())
-    assert (next(items), next(items), mailbox.dropped) == ("c", None, 2)
+    assert mailbox.take(0) == "c"
+    assert mailbox.take(0) is None
+    assert mailbox.dropped == 2
 
 
 @pytest.mark.parametrize(
@@ -191,34 +175,6 @@ def test_without_depth_it_forecasts_in_2d_survives_bad_images_and_says_what_is_w
     assert not clouds
     graph.until(lambda: f"waiting for {DEPTH_TOPIC}" in node.output, lambda: graph.send(next(source)))
     assert trajectories_from_cloud(clouds[0]).states == (TrackState.NO_DEPTH,) * 2
-
-
-def test_tf_joins_the_cameras_root_and_yields_to_another_parent(graph, frames):
-    if TFMessage is None:
-        unavailable("tf2_msgs is not installed")
-    heard, source = graph.listen("/tf", TFMessage), endless(frames[0])
-    mount = messages.transform(messages.header(0, "camera_link"), OPTICAL_FRAME, BODY_T_OPTICAL)
-    graph.node.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[mount]))
-    graph.be_camera()
-    node = graph.start("forecaster")
-
-    def edges():
-        return [(edge.header.frame_id, edge.child_frame_id) for message in heard for edge in message.transforms]
-
-    graph.until(lambda: heard, lambda: graph.send(next(source)))
-    assert edges()[0] == ("ego_odom", "camera_link")
-    assert_allclose(matrix_of(heard[0].transforms[0].transform), np.eye(4), atol=1e-3)
-    mocap = graph.node.create_publisher(TFMessage, "/tf", 100)
-    tracked = TFMessage(transforms=[messages.transform(messages.header(0, "mocap"), "camera_link", np.eye(4))])
-    joint = serialize_message(TFMessage(transforms=[messages.transform(messages.header(0, "base"), "arm", np.eye(4))]))
-
-    def among_a_robots_joints():
-        for message in (joint.replace(b"arm", b"\xe9rm"), tracked, *[joint] * 30):  # the first name is in Latin-1
-            mocap.publish(message)
-        graph.send(next(source))
-
-    graph.until(lambda: ("camera_link", "ego_odom") in edges(), among_a_robots_joints)
-    node.interrupt()
 
 
 def test_without_tf2_msgs_it_runs_and_says_so(graph, frames, tmp_path):

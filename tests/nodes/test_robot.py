@@ -16,28 +16,17 @@ from ego_forecast_ros.geometry.poses import invert, pose_from_numbers
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import KINDS
 from ego_forecast_ros.messages.typestore import STORE
-from ego_forecast_ros.nodes.messages import message_type, messages
+from ego_forecast_ros.nodes.messages import TFMessage, message_type, messages
 from ego_forecast_ros.nodes.player import LOOP_PAUSE_NS
-from ego_forecast_ros.nodes.tf import STATIC_QOS, TFMessage
 from ego_forecast_ros.recordings.bags.writer import BagFile
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 
 from helpers import BIN, REPOSITORY, report, row, write_folder
-from ros_support import TRAJECTORIES, diagnosed, palms_m, plain
+from ros_support import TRAJECTORIES, diagnosed, palms_m, plain, write_zones, zone_states
 
 MOUNT = "0.02 0.05 0.08 0.5 -0.5 0.5 -0.5"
-
-
-def write_zones(path, frame, **centres_m):
-    zones = [{"name": name, "position_m": list(map(float, at_m)), "radius_m": 0.05} for name, at_m in centres_m.items()]
-    path.write_text(json.dumps({"frame": frame, "zones": zones}))
-    return path
-
-
-def zone_states(zones):
-    return [status.message for status in zones[-1].status] if zones else []
 
 
 @pytest.mark.parametrize("kind", ["PoseStamped", "Odometry"])
@@ -88,8 +77,7 @@ def test_a_marker_gives_the_robots_frame_and_the_examples_use_it(graph, tmp_path
         graph.listen("/speed_scale", Float32),
         graph.listen("/hands_at_display", Marker),
     )
-    edge = messages.transform(messages.header(0, "camera_link"), OPTICAL_FRAME, np.eye(4))
-    graph.node.create_publisher(TFMessage, "/tf_static", STATIC_QOS).publish(TFMessage(transforms=[edge]))
+    graph.publish_static("camera_link", OPTICAL_FRAME)
     graph.start(
         "forecaster", marker=tmp_path / "marker.yaml", zones=write_zones(tmp_path / "z.yaml", "robot", shelf=[3, 1, 0])
     )
@@ -115,11 +103,6 @@ def test_a_marker_gives_the_robots_frame_and_the_examples_use_it(graph, tmp_path
         ("robot", "ego_odom"),
     ]
     graph.until(lambda: scales[-1].data < 1 and drawn[-1].action == Marker.DELETE)
-
-
-def test_zones_in_another_frame_stop_the_node(graph):
-    node = graph.start("forecaster", zones=REPOSITORY / "examples/zones.yaml")
-    assert (node.wait(60), "the zones are in frame 'base_link'" in node.output) == (1, True)
 
 
 def test_two_wearers_run_side_by_side(graph, frames, tmp_path):

@@ -1,8 +1,5 @@
-import os
-import subprocess
 import sys
 import time
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -13,8 +10,6 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.images import stamp_of
-from ego_forecast_ros.nodes.source import SETTLE_S
-from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, PROFILE, PROFILE_VARIABLES, use_transport_profile
 from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
 from helpers import call, write_video
@@ -115,25 +110,6 @@ def test_the_camera_node_waits_for_an_absent_camera(graph, realsense):
     graph.until(lambda: "retrying" in camera.output)
     assert not graph.node.count_publishers(DEPTH_TOPIC)
     camera.interrupt()
-
-
-@pytest.mark.parametrize("profile", [PROFILE, NETWORK_PROFILE], ids=lambda path: path.stem)
-def test_fast_dds_accepts_a_profile_that_announces_a_node_before_a_source_stops_waiting(profile):
-    seconds, nanoseconds = (int(part.text) for part in ElementTree.parse(profile).find(".//{*}leaseAnnouncement"))
-    assert 0 < seconds + nanoseconds / 1e9 <= SETTLE_S
-    program = "import rclpy; rclpy.init(); rclpy.create_node('loads').destroy_node(); rclpy.shutdown()"
-    environment = os.environ | dict.fromkeys(PROFILE_VARIABLES, str(profile))
-    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
-    assert "XMLPARSER" not in done.stdout + done.stderr  # it only logs a bad profile, and goes on without it
-
-
-def test_the_transport_profile_yields_to_the_users(monkeypatch):
-    monkeypatch.setattr(os, "environ", {PROFILE_VARIABLES[0]: "mine.xml"})
-    use_transport_profile()
-    assert os.environ == {PROFILE_VARIABLES[0]: "mine.xml"}
-    os.environ.clear()
-    use_transport_profile()
-    assert os.environ[PROFILE_VARIABLES[0]] == str(PROFILE)
 
 
 def test_the_demo_leaves_an_overlay_video(tmp_path):

@@ -64,7 +64,7 @@ def test_compressed_frames_cross_a_lossy_link_and_recover_from_a_cut(hosts, fram
     to_and_fro = zip(range(COUNTED_FRAMES + 60), cycle(frames + frames[-2:0:-1]))
     write_bag(tmp_path / "bag", (replace(frame, stamp_ns=stamp(index)) for index, frame in to_and_fro))
     # Neither namespace has a way out, so discovery may use the whole link.
-    environment = os.environ | dict.fromkeys(PROFILE_VARIABLES, str(NETWORK_PROFILE))
+    environment = os.environ | {PROFILE_VARIABLES[0]: str(NETWORK_PROFILE)}
     environment |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
     environment.pop("ROS_LOCALHOST_ONLY", None)
 
