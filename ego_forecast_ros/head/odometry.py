@@ -1,215 +1,293 @@
-"""RGB-D odometry: follow a keyframe's corners with Lucas-Kanade, away from the hands."""
+"""RGB-D odometry: track a keyframe's static landmarks with Lucas-Kanade, and know when the pose cannot be trusted."""
 
-import math
-from collections import deque
-from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px
-from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, Estimate, adjoint, invert, move_covariance, transform
-from ego_forecast_ros.head.solver import MIN_INLIERS, Fit, fit_pose
-from ego_forecast_ros.images.sampling import read_at, shrink
+from ego_forecast_ros.geometry.camera import Intrinsics
+from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, Estimate, invert, move_covariance
+from ego_forecast_ros.head.keyframe import Keyframe
+from ego_forecast_ros.head.keyframe_map import KeyframeMap, Location
+from ego_forecast_ros.head.landmarks import first_landmarks, is_among, next_landmarks
+from ego_forecast_ros.head.segmentation import MIN_INLIERS, segment
+from ego_forecast_ros.head.solver import MIN_RAY_NOISE_RAD, OUTLIER_SIGMAS, Fit
+from ego_forecast_ros.head.uncertainty import (
+    MIN_FAULT_S,
+    difference,
+    displaced,
+    distance,
+    in_frame,
+    unseen_motion,
+    widened,
+)
+from ego_forecast_ros.head.view import View
+from ego_forecast_ros.support.faults import Cause, Fault
+from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, Throttle
 
-WORKING_PIXELS = 320 * 240
-CELL_PX = 10  # one corner per cell, at half the working size
-MIN_CORNER_STRENGTH = 1.5e-4
-MIN_DEPTH_M, MAX_DEPTH_M = 0.1, 12.0
-LK_WINDOW_PX, LK_LEVELS = 9, 3
-MAX_PATCH_DIFFERENCE = 40  # mean grey levels
-HAND_MARGIN = np.ones((3, 3), np.uint8)
-# A keyframe is replaced when too few of its corners survive, or when the view has changed enough to warp them.
-KEEP_SHARE, KEEP_TURN_RAD, KEEP_SHIFT_M = 0.6, 0.07, 0.05
-# Each replacement adds an error for good, so a still camera keeps its keyframes while arms pass over the corners.
-STILL_CHANGE, MIN_STILL_INLIERS, SPARE_KEYFRAMES = 0.2, 2 * MIN_INLIERS, 5
-UNSEEN_MOTION = np.diag([0.1**2] * 3 + [0.3**2] * 3)  # added to the covariance at each break
+# A keyframe is replaced when the view has changed enough to warp its corners, or when too few of them are left.
+KEYFRAME_M = 0.05
+KEYFRAME_RAD = 0.07
+KEPT_FRACTION = 0.6
+MIN_LANDMARKS = MIN_INLIERS * 3 // 2
+# Each replacement adds an error, so a still camera keeps its keyframe for as long as it can while arms pass over it.
+STILL_FRACTION = 0.2  # of the two distances above
+MIN_STILL_INLIERS = 2 * MIN_INLIERS
+STILL_KEPT_FRACTION = 0.85
+DECIDING = 2.0  # times the two distances above, while there are two motions to choose from
 
+# The error model is empirical; benchmarks/odometry.py measures its coverage.
+FIT_VARIANCE_FACTOR = 2.0  # a fit takes its landmarks as exact
+# Variance of translation and of rotation, per metre travelled and per radian turned, at the least ray noise.
+DRIFT = np.array([[0.004, 0.005], [0.003, 0.004]]).repeat(3, 0) ** 2
 
-@dataclass(frozen=True, eq=False)
-class _View:
-    """One frame, as the tracker reads it. Pixels are in the full image, except where they meet `grey`."""
+LOOP_PERIOD_NS = NS_PER_S // 2
+MAX_LOOP_INNOVATION2 = 60.0  # squared Mahalanobis distance
+CORRECTION_KEPT = 0.9  # a loop's correction is spread over frames, so that it does not look like motion of the hands
+NEGLIGIBLE_CORRECTION = 1e-5  # m or rad
 
-    grey: np.ndarray
-    depth_m: np.ndarray
-    intrinsics: Intrinsics
-    hands: np.ndarray  # nonzero on and beside the hands, at any size
+MAX_UNDECIDED_FRAMES = 3  # mistracked points seldom agree on a second motion for longer
+SUSPECT_S = 0.5  # keyframes made this soon before a fault was noticed may be corrupted
+EAGER_SEARCH_FRAMES = STEP_HZ  # for so many frames after tracking resumes, each is searched for in the map
+SEARCH_EVERY_FRAMES = 4  # afterwards
 
-    def pixels_in(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        return rescale_px(pixels, _size(self.depth_m), _size(image))
-
-    def pixels_from(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        return rescale_px(pixels, _size(image), _size(self.depth_m))
-
-    def depths_at(self, pixels: np.ndarray) -> np.ndarray:
-        """NaN in holes and on the edges of things, where depth belongs to either side."""
-        cross = max(len(self.depth_m) // 240, 1) * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
-        around_m = read_at(self.depth_m, pixels + cross[:, None])
-        near_m, far_m = around_m.min(0), around_m.max(0)
-        return np.where((near_m > MIN_DEPTH_M) & (far_m < np.minimum(1.06 * near_m, MAX_DEPTH_M)), around_m[0], np.nan)
-
-    def clear_of_hands(self, pixels: np.ndarray) -> np.ndarray:
-        inside = ((pixels >= 0) & (pixels <= np.array(_size(self.depth_m)) - 1)).all(1)
-        return inside & (read_at(self.hands, self.pixels_in(self.hands, pixels)) == 0)
-
-
-@dataclass(frozen=True, eq=False)
-class _Keyframe:
-    grey: np.ndarray
-    corners_px: np.ndarray  # in `grey`
-    points_m: np.ndarray
-    world_T_key: np.ndarray
-    covariance: np.ndarray
+NOT_RECOVERED = Fault(
+    Cause.POSE_NOT_RECOVERED, "tracking was interrupted; look at a place that was seen before, or reset"
+)
+TWO_MOTIONS = Fault(Cause.POSE_AMBIGUOUS, "two parts of the view move differently, and either could be the room")
+ROOM_HIDDEN = Fault(Cause.POSE_AMBIGUOUS, "something that moves, or has just arrived, hides the room")
 
 
-class _Move(NamedTuple):
-    """All that follows from a fit."""
-
-    fit: Fit
-    pixels: np.ndarray  # that it rests on
-    camera_T_previous: np.ndarray
-    world_T_camera: np.ndarray
-    covariance: np.ndarray
-    estimate: Estimate
-    change: float
-    outworn: bool
+class _Tracked(NamedTuple):
+    location: Location
+    room_hidden: bool  # so that the pose rests on dynamic landmarks
 
 
 class Odometry:
-    """The world starts at the first camera, with x forward and z up. After a break it resumes from the last pose."""
+    """The world starts at the first camera, with x forward and z up.
+
+    After a break, tracking resumes from the last pose with a `fault`, until the view is found in the map.
+    """
 
     def __init__(self) -> None:
-        self._keyframe: _Keyframe | None = None
-        self._spares: deque[_Keyframe] = deque(maxlen=SPARE_KEYFRAMES)
+        self._map = KeyframeMap()
+        self._keyframe: Keyframe | None = None
+        self._most_inliers = 0  # that this keyframe has had
+        self._time_s = 0.0
         self._world_T_camera = BODY_T_OPTICAL
-        self._covariance = np.zeros((6, 6))  # of a small shift and turn of the world
-        self._camera_T_key = self._camera_T_previous = np.eye(4)
+        self._camera_T_previous = np.eye(4)
+        self._covariance = np.zeros((6, 6))  # as a keyframe's
+        self._pending_correction = np.zeros(6)  # the reported pose's offset from the estimated one
+        self._loop_throttle = Throttle(LOOP_PERIOD_NS)
+        self._started = False
+        self._trusted = True
+        self._trusted_pose = BODY_T_OPTICAL  # the last one
+        self._trusted_s = 0.0
+        self._searched_frames = 0
+        self._undecided_frames = 0
+        self._ambiguity: Fault | None = None
 
-    def step(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> Estimate | None:
-        """Return the camera in the world, or None if lost. `hands` is true on what to ignore, at any resolution."""
-        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        scale = min((WORKING_PIXELS / grey.size) ** 0.5, 1)
-        grey = shrink(grey, (round(grey.shape[1] * scale), round(grey.shape[0] * scale)))
-        view, key = _View(grey, depth_m, intrinsics, _with_margin(hands)), self._keyframe
-        if key is None:
-            return _estimate(self._world_T_camera, self._covariance) if self._take_keyframe(view) else None
-        move = self._track(view)
-        if not move:
-            self._camera_T_previous = np.eye(4)
-            self._covariance = key.covariance + _in_world(self._world_T_camera, UNSEEN_MOTION)
-            self._spares.clear()
-            self._take_keyframe(view)
+    @property
+    def fault(self) -> Fault | None:
+        """Why the last pose may not be true."""
+        return None if self._trusted else self._ambiguity or NOT_RECOVERED
+
+    def step(
+        self,
+        rgb: np.ndarray,
+        depth_m: np.ndarray,
+        intrinsics: Intrinsics,
+        hands: np.ndarray,
+        elapsed_s: float = 1 / STEP_HZ,
+    ) -> Estimate | None:
+        """Return the camera in the world. `hands` is true on what to ignore, at any resolution.
+
+        There is no pose while tracking is lost, nor for the frame in which a recovered pose jumps.
+        """
+        self._time_s += elapsed_s
+        view = View.of(rgb, depth_m, intrinsics, hands)
+        if not self._keyframe:
+            return self._estimate() if self._restart(view) else None
+        tracked = self._track(self._keyframe, view)
+        if not tracked:
+            self.interrupt()
+            self._restart(view)
             return None
-        self._camera_T_previous, self._camera_T_key = move.camera_T_previous, move.fit.camera_T_key
-        self._world_T_camera, self._covariance = move.world_T_camera, move.covariance
-        if move.change > STILL_CHANGE:
-            self._spares.clear()
-        if move.outworn and not self._reuse_keyframe(view):
-            self._spares.append(key)
-            self._take_keyframe(view)
-        return move.estimate
-
-    def _reuse_keyframe(self, view: _View) -> bool:
-        """Go back to an earlier keyframe of this same view, if the arms have uncovered its corners."""
-        for key in self._spares:
-            followed = _follow(key, view, invert(self._world_T_camera) @ key.world_T_key)
-            if followed and _change(followed[0]) < STILL_CHANGE and len(followed[1]) > 1.5 * MIN_STILL_INLIERS:
-                self._spares[self._spares.index(key)] = self._keyframe or key
-                self._keyframe, self._camera_T_key = key, followed[0].camera_T_key
-                return True
-        return False
-
-    def _track(self, view: _View) -> _Move | None:
-        if (key := self._keyframe) is None:
+        self._advance(view, tracked)
+        if not self._trusted and self._recover(view):
             return None
-        followed = _follow(key, view, self._camera_T_previous @ self._camera_T_key)
-        if not (followed := followed or _follow(key, view, self._camera_T_key)):  # the head may have stopped dead
-            return None
-        fit, pixels = followed
-        world_T_camera, change = key.world_T_key @ invert(fit.camera_T_key), _change(fit)
-        covariance = key.covariance + _in_world(world_T_camera, fit.covariance)
-        wanted = KEEP_SHARE * len(key.points_m) if change > STILL_CHANGE else MIN_STILL_INLIERS
-        return _Move(
-            fit=fit,
-            pixels=pixels,
-            camera_T_previous=fit.camera_T_key @ invert(self._camera_T_key),
-            world_T_camera=world_T_camera,
-            covariance=covariance,
-            estimate=_estimate(world_T_camera, covariance),
-            change=change,
-            outworn=change > 1 or len(pixels) < wanted,
-        )
+        return self._estimate()
 
-    def _take_keyframe(self, view: _View) -> bool:
-        """Make this view the keyframe, if it has enough corners with depth."""
-        pixels, points_m = _find_corners(view)
-        if (usable := view.clear_of_hands(pixels)).sum() < 1.5 * MIN_INLIERS:
+    def interrupt(self, corrupted: bool = False) -> None:
+        """Motion may have been missed. With `corrupted`, the last frames are not to be trusted either."""
+        if self._trusted and self._keyframe and not corrupted:
+            self._map.add(self._keyframe)
+        self._distrust(corrupted)
+        self._keyframe = None
+        self._ambiguity = None
+        self._camera_T_previous = np.eye(4)
+        self._searched_frames = 0
+
+    def accept(self) -> Estimate:
+        """Trust the present pose as that of a new world, which something else has located."""
+        self._map = KeyframeMap()
+        self._trusted = True
+        if self._keyframe:
+            self._map.add(self._keyframe)
+        self._trusted_pose = self._world_T_camera
+        self._trusted_s = self._time_s
+        return self._estimate()
+
+    def _distrust(self, corrupted: bool) -> None:
+        if self._trusted and self._started:
+            self._trusted = False
+            self._searched_frames = 0
+            if corrupted:
+                self._map.discard_since(self._time_s - SUSPECT_S)
+
+    def _restart(self, view: View) -> bool:
+        """Start tracking from this view if it has enough corners: where the map has it, or else at the last pose."""
+        landmarks = first_landmarks(view, self._world_T_camera, self._time_s)
+        if len(landmarks.pixels) < MIN_LANDMARKS:
             return False
-        corners_px = view.pixels_in(view.grey, pixels[usable]).astype(np.float32)
-        self._keyframe = _Keyframe(view.grey, corners_px, points_m[usable], self._world_T_camera, self._covariance)
-        self._camera_T_key = np.eye(4)
+        self._keyframe = Keyframe(view.compact(), landmarks, self._world_T_camera, self._covariance, self._time_s)
+        self._most_inliers = 0
+        if self._started:
+            self._recover(view)
+        else:
+            self._started = True
+            self._trusted_s = self._time_s
+            self._map.add(self._keyframe)
         return True
 
-
-def _in_world(world_T_camera: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    lift = adjoint(world_T_camera)
-    return lift @ covariance @ lift.T
-
-
-def _estimate(world_T_camera: np.ndarray, covariance: np.ndarray) -> Estimate:
-    return Estimate(world_T_camera.copy(), move_covariance(covariance, world_T_camera[:3, 3]))
-
-
-def _follow(key: _Keyframe, view: _View, guess_camera_T_key: np.ndarray) -> tuple[Fit, np.ndarray] | None:
-    """Return the fit, and the pixels that it rests on."""
-    if key.grey.shape != view.grey.shape:
+    def _track(self, keyframe: Keyframe, view: View) -> _Tracked | None:
+        if keyframe.view.size != view.size or keyframe.view.intrinsics != view.intrinsics:  # another camera
+            return None
+        stopped = invert(self._world_T_camera)
+        predictions = [self._camera_T_previous @ stopped, stopped]
+        attempts = []
+        for predicted in predictions:
+            if tracks := keyframe.track(view, predicted):
+                ages_s = self._time_s - keyframe.landmarks.created_s[tracks.indices]
+                static = ~keyframe.landmarks.dynamic[tracks.indices]
+                if segmentation := segment(tracks.matches, predicted, static, ages_s):
+                    return _Tracked(Location(keyframe, tracks, segmentation), room_hidden=False)
+                attempts.append((tracks, predicted, ages_s))
+        # Following whatever is in view keeps the forecasts going, and keeps its landmarks labelled as dynamic.
+        for tracks, predicted, ages_s in attempts:
+            if segmentation := segment(tracks.matches, predicted, np.ones(len(ages_s), bool), ages_s):
+                return _Tracked(Location(keyframe, tracks, segmentation), room_hidden=True)
         return None
-    guesses_px = np.fmax(view.intrinsics.project(transform(guess_camera_T_key, key.points_m)), -1)  # NaN is outside
-    tried = np.flatnonzero(view.clear_of_hands(guesses_px))
-    if len(tried) < MIN_INLIERS:
-        return None
-    found_px, status, difference = cv2.calcOpticalFlowPyrLK(
-        key.grey,
-        view.grey,
-        key.corners_px[tried],
-        view.pixels_in(view.grey, guesses_px[tried]).astype(np.float32),
-        winSize=(LK_WINDOW_PX, LK_WINDOW_PX),
-        maxLevel=LK_LEVELS,
-        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-    )
-    found_px = view.pixels_from(view.grey, found_px)
-    good = (status.ravel() == 1) & (difference.ravel() < MAX_PATCH_DIFFERENCE) & view.clear_of_hands(found_px)
-    fit = fit_pose(key.points_m[tried[good]], view.intrinsics.rays(found_px[good]), view.depths_at(found_px[good]))
-    return fit and (fit, found_px[good][fit.inliers])
+
+    def _advance(self, view: View, tracked: _Tracked) -> None:
+        location = tracked.location
+        keyframe, tracks, segmentation = location
+        self._undecided_frames = self._undecided_frames + 1 if segmentation.ambiguous else 0
+        self._ambiguity = None
+        if tracked.room_hidden:
+            self._ambiguity = ROOM_HIDDEN
+        elif self._undecided_frames > MAX_UNDECIDED_FRAMES:
+            self._ambiguity = TWO_MOTIONS
+        if self._ambiguity:
+            self._distrust(corrupted=True)
+        else:
+            keyframe.landmarks.dynamic[tracks.indices[segmentation.moving]] = True
+        self._camera_T_previous = segmentation.fit.camera_T_world @ self._world_T_camera
+        self._move_to(location)
+        # Two motions draw apart for as long as the keyframe is kept, which helps to decide between them.
+        deciding = segmentation.rival is not None and not self._ambiguity and not self._is_far_from_keyframe(DECIDING)
+        if self._needs_keyframe(segmentation.fit) and not deciding:
+            self._close_loop(view)
+            self._replace_keyframe(view, location)
+
+    def _move_to(self, location: Location) -> None:
+        self._world_T_camera = location.world_T_camera
+        self._covariance = _covariance_at(location)
+        if self._trusted:
+            self._trusted_pose = self._world_T_camera
+            self._trusted_s = self._time_s
+
+    def _needs_keyframe(self, fit: Fit) -> bool:
+        assert self._keyframe
+        inliers = int(fit.inliers.sum())
+        self._most_inliers = max(self._most_inliers, inliers)
+        if self._is_far_from_keyframe(1):
+            return True
+        if self._is_far_from_keyframe(STILL_FRACTION):
+            return inliers < max(KEPT_FRACTION * self._most_inliers, MIN_STILL_INLIERS)
+        return inliers < min(MIN_STILL_INLIERS, STILL_KEPT_FRACTION * self._most_inliers)
+
+    def _is_far_from_keyframe(self, fraction: float) -> bool:
+        assert self._keyframe
+        translation_m, rotation_rad = distance(self._world_T_camera, self._keyframe.world_T_camera)
+        return translation_m > fraction * KEYFRAME_M or rotation_rad > fraction * KEYFRAME_RAD
+
+    def _replace_keyframe(self, view: View, location: Location) -> None:
+        keyframe, tracks, segmentation = location
+        in_place = segmentation.fit.errors_rad < OUTLIER_SIGMAS * segmentation.fit.noise_rad
+        landmarks = next_landmarks(keyframe, tracks, in_place, view, self._world_T_camera, self._time_s)
+        self._keyframe = Keyframe(view.compact(), landmarks, self._world_T_camera, self._covariance, self._time_s)
+        self._most_inliers = 0
+        if self._trusted:
+            self._map.add_if_new(self._keyframe)
+
+    def _close_loop(self, view: View) -> None:
+        """Remove the drift since an earlier keyframe of this place, which also shows what is moving slowly."""
+        assert self._keyframe
+        if not self._trusted or not self._loop_throttle.allows(round(self._time_s * NS_PER_S)):
+            return
+        location = self._map.close_loop(view, self._world_T_camera, self._keyframe.covariance)
+        if not location:
+            return
+        _, tracks, segmentation = location
+        points_m = tracks.matches.points_m
+        landmarks = self._keyframe.landmarks
+        landmarks.dynamic[is_among(landmarks, points_m[segmentation.moving], points_m[segmentation.fit.inliers])] = True
+        innovation = difference(self._world_T_camera, location.world_T_camera)
+        covariance = move_covariance(self._covariance + _covariance_at(location), self._world_T_camera[:3, 3])
+        if innovation @ np.linalg.solve(covariance, innovation) > MAX_LOOP_INNOVATION2:
+            # Either the tracking or the place has changed. The search decides, with no prediction to mislead it.
+            self._distrust(corrupted=True)
+        elif _covariance_at(location).trace() < self._covariance.trace():
+            self._pending_correction = self._pending_correction + innovation
+            self._move_to(location)
+
+    def _recover(self, view: View) -> bool:
+        """Search the map for the view, and go there if it is found."""
+        self._searched_frames += 1
+        if self._searched_frames > EAGER_SEARCH_FRAMES and self._searched_frames % SEARCH_EVERY_FRAMES:
+            return False
+        location = self._map.relocalise(view, self._trusted_pose)
+        if not location:
+            return False
+        self._trusted = True
+        self._ambiguity = None
+        self._pending_correction = np.zeros(6)
+        self._move_to(location)
+        self._replace_keyframe(view, location)
+        return True
+
+    def _estimate(self) -> Estimate:
+        pose = self._world_T_camera.copy()
+        estimate = Estimate(pose, move_covariance(self._covariance, pose[:3, 3]))
+        offset = self._pending_correction
+        if abs(offset).max() > NEGLIGIBLE_CORRECTION:
+            estimate = Estimate(displaced(pose, offset), estimate.covariance + np.outer(offset, offset))
+            self._pending_correction = CORRECTION_KEPT * offset
+        if not self._trusted:
+            return widened(estimate, unseen_motion(MIN_FAULT_S + self._time_s - self._trusted_s))
+        return estimate
 
 
-def _change(fit: Fit) -> float:
-    """How far the camera is from the keyframe, as a share of what warps its corners."""
-    turn_rad = math.acos(min((fit.camera_T_key[:3, :3].trace() - 1) / 2, 1))
-    return max(turn_rad / KEEP_TURN_RAD, math.hypot(*fit.camera_T_key[:3, 3]) / KEEP_SHIFT_M)
-
-
-def _find_corners(view: _View) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pixels and points of the best corner in each cell, where it has depth."""
-    half = cv2.resize(view.grey, None, fx=0.5, fy=0.5)
-    rows, columns = len(half) // CELL_PX, half.shape[1] // CELL_PX
-    strength = cv2.cornerMinEigenVal(half, 3)[: rows * CELL_PX, : columns * CELL_PX]
-    strength[:2] = strength[-2:] = strength[:, :2] = strength[:, -2:] = 0
-    cells = strength.reshape(rows, CELL_PX, columns, CELL_PX).swapaxes(1, 2).reshape(-1, CELL_PX**2)
-    cell = np.flatnonzero(cells.max(1) > MIN_CORNER_STRENGTH)
-    best = cells[cell].argmax(1)
-    corners = CELL_PX * np.array(divmod(cell, columns)) + divmod(best, CELL_PX)
-    pixels = view.pixels_from(half, corners[::-1].T)
-    depths_m = view.depths_at(pixels)
-    known = ~np.isnan(depths_m)
-    return pixels[known], view.intrinsics.rays(pixels[known]) * depths_m[known, None]
-
-
-def _with_margin(hands: np.ndarray) -> np.ndarray:
-    return cv2.dilate(hands.view(np.uint8), HAND_MARGIN)
-
-
-def _size(image: np.ndarray) -> tuple[int, int]:
-    return image.shape[1], image.shape[0]
+def _covariance_at(location: Location) -> np.ndarray:
+    """The keyframe's covariance, the drift since it, and the fit's own covariance."""
+    keyframe = location.keyframe
+    fit = location.segmentation.fit
+    world_T_camera = location.world_T_camera
+    # Noisy rays come with blur, a rolling shutter and poor calibration, which also bias the pose.
+    drift = DRIFT @ distance(world_T_camera, keyframe.world_T_camera) * (fit.noise_rad / MIN_RAY_NOISE_RAD) ** 2
+    added = FIT_VARIANCE_FACTOR * fit.covariance + np.diag(drift)
+    covariance = keyframe.covariance + in_frame(world_T_camera, added)
+    if rival := location.segmentation.rival:
+        disagreement = difference(invert(rival.camera_T_world), world_T_camera)
+        covariance += move_covariance(np.outer(disagreement, disagreement), -world_T_camera[:3, 3])
+    return covariance

@@ -8,25 +8,37 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import Intrinsics
-from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, Estimate, transform
+from ego_forecast_ros.geometry.poses import Estimate, transform
+from ego_forecast_ros.head.odometry import Odometry
+from ego_forecast_ros.head.uncertainty import difference, distance
+from ego_forecast_ros.head.view import HAND_MARGIN, size_of
 from ego_forecast_ros.images.sampling import read_at
+from ego_forecast_ros.support.faults import Fault
+from ego_forecast_ros.support.timing import STEP_HZ
 
 MAX_DEPTH_M = 4.0
-MIN_CONTRAST = 4.0  # grey levels, over patches; Open3D reports success on a blank view too
-# It reports success without any overlap as well, so the two frames must agree where the result puts them.
-CHECK_STRIDE_PX, MIN_AGREEING_SHARE = 8, 0.4
-AGREEING_DEPTH_SHARE, AGREEING_GREY = 0.03, 25
-DRIFT_PER_FRAME = np.diag([0.01**2] * 3 + [0.01**2] * 3)  # nominal: Open3D's information matrix has no units
+# Open3D reports success without any overlap, so the two frames must agree where the result puts them.
+CHECK_STRIDE_PX = 8
+MIN_AGREEING_FRACTION = 0.4
+MAX_DEPTH_ERROR = 0.03  # of the depth
+MAX_GREY_ERROR = 25
+# Open3D's pose starts again from the feature odometry's when it is further from it than this.
+MAX_DISAGREEMENT_M = 0.05
+MAX_DISAGREEMENT_RAD = 0.06
 
 
-class _View(NamedTuple):
+class _Images(NamedTuple):
     grey: np.ndarray
     depth_m: np.ndarray
-    image: Any
+    rgbd: Any  # the same two, as Open3D takes them
 
 
 class HybridOdometry:
-    """The same calls as `Odometry`."""
+    """The same calls as `Odometry`.
+
+    Open3D has no map and cannot tell the room from what moves in it. So the feature odometry runs beside it, at a
+    small fraction of its cost, and supplies the faults, the recovery after a break and the covariance.
+    """
 
     def __init__(self) -> None:
         try:
@@ -36,38 +48,79 @@ class HybridOdometry:
                 f'odometry "open3d" needs Open3D ({error}); run `pip install ".[open3d]"`'
             ) from error
         self._open3d = open3d
-        self._previous: _View | None = None
-        self._estimate = Estimate(BODY_T_OPTICAL, np.zeros((6, 6)))
+        self._features = Odometry()
+        self._previous: _Images | None = None
+        self._world_T_camera: np.ndarray | None = None
 
-    def step(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> Estimate | None:
-        size, open3d = rgb.shape[1::-1], self._open3d
-        on_hands = cv2.resize(cv2.dilate(hands.view(np.uint8), np.ones((3, 3), np.uint8)), size) > 0
-        depth_m = np.where((depth_m > 0) & (depth_m < MAX_DEPTH_M) & ~on_hands, depth_m, np.float32(0))
-        grey, depth_m = (intrinsics.undistort(image) for image in (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), depth_m))
-        if cv2.resize(grey, (40, 30), interpolation=cv2.INTER_AREA).std() < MIN_CONTRAST or not depth_m.any():
+    @property
+    def fault(self) -> Fault | None:
+        return self._features.fault
+
+    def step(
+        self,
+        rgb: np.ndarray,
+        depth_m: np.ndarray,
+        intrinsics: Intrinsics,
+        hands: np.ndarray,
+        elapsed_s: float = 1 / STEP_HZ,
+    ) -> Estimate | None:
+        reference = self._features.step(rgb, depth_m, intrinsics, hands, elapsed_s)
+        if not reference:
+            self._world_T_camera = None
             return None
-        images = map(open3d.geometry.Image, (grey, depth_m))
-        view = _View(grey, depth_m, open3d.geometry.RGBDImage.create_from_color_and_depth(*images, 1.0, MAX_DEPTH_M))
-        previous, self._previous = self._previous, view
-        if previous is None:
-            return self._estimate
-        if previous.grey.shape != grey.shape:
+        self._world_T_camera = self._advance(self._prepare(rgb, depth_m, intrinsics, hands), intrinsics, reference.pose)
+        if self._world_T_camera is None:
             return None
-        odometry = open3d.pipelines.odometry
-        camera = open3d.camera.PinholeCameraIntrinsic(*size, intrinsics.matrix)
-        found, previous_T_camera, _ = odometry.compute_rgbd_odometry(
-            view.image, previous.image, camera, np.eye(4), odometry.RGBDOdometryJacobianFromHybridTerm()
+        disagreement = difference(self._world_T_camera, reference.pose)
+        return Estimate(self._world_T_camera, reference.covariance + np.outer(disagreement, disagreement))
+
+    def interrupt(self, corrupted: bool = False) -> None:
+        self._features.interrupt(corrupted)
+        self._world_T_camera = None
+
+    def accept(self) -> Estimate:
+        estimate = self._features.accept()
+        self._world_T_camera = estimate.pose
+        return estimate
+
+    def _prepare(self, rgb: np.ndarray, depth_m: np.ndarray, intrinsics: Intrinsics, hands: np.ndarray) -> _Images:
+        on_hands = cv2.resize(cv2.dilate(hands.view(np.uint8), HAND_MARGIN), size_of(rgb)) > 0
+        usable = (depth_m > 0) & (depth_m < MAX_DEPTH_M) & ~on_hands
+        depth_m = intrinsics.undistort(np.where(usable, depth_m, np.float32(0)))
+        grey = intrinsics.undistort(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+        geometry = self._open3d.geometry
+        rgbd = geometry.RGBDImage.create_from_color_and_depth(
+            geometry.Image(grey), geometry.Image(depth_m), depth_scale=1.0, depth_trunc=MAX_DEPTH_M
         )
-        if not (found and _agree(view, previous, previous_T_camera, replace(intrinsics, distortion=(), fisheye=False))):
+        return _Images(grey, depth_m, rgbd)
+
+    def _advance(self, images: _Images, intrinsics: Intrinsics, reference_pose: np.ndarray) -> np.ndarray | None:
+        """Return world_T_camera; None if Open3D has failed, or has strayed from the reference."""
+        previous = self._previous
+        self._previous = images
+        if previous is None or self._world_T_camera is None:
+            return reference_pose
+        if previous.grey.shape != images.grey.shape or not images.depth_m.any():
             return None
-        self._estimate = Estimate(self._estimate.pose @ previous_T_camera, self._estimate.covariance + DRIFT_PER_FRAME)
-        return self._estimate
+        odometry = self._open3d.pipelines.odometry
+        camera = self._open3d.camera.PinholeCameraIntrinsic(*size_of(images.grey), intrinsics.matrix)
+        found, previous_T_camera, _ = odometry.compute_rgbd_odometry(
+            images.rgbd, previous.rgbd, camera, np.eye(4), odometry.RGBDOdometryJacobianFromHybridTerm()
+        )
+        pinhole = replace(intrinsics, distortion=(), fisheye=False)
+        if not found or not _agree(images, previous, previous_T_camera, pinhole):
+            return None
+        world_T_camera = self._world_T_camera @ previous_T_camera
+        translation_m, rotation_rad = distance(world_T_camera, reference_pose)
+        return world_T_camera if translation_m < MAX_DISAGREEMENT_M and rotation_rad < MAX_DISAGREEMENT_RAD else None
 
 
-def _agree(view: _View, previous: _View, previous_T_camera: np.ndarray, pinhole: Intrinsics) -> bool:
-    pixels = CHECK_STRIDE_PX * np.argwhere(view.depth_m[::CHECK_STRIDE_PX, ::CHECK_STRIDE_PX].T)
-    points_m = transform(previous_T_camera, pinhole.rays(pixels) * read_at(view.depth_m, pixels)[:, None])
-    there_px = np.nan_to_num(pinhole.project(points_m))
-    same_depth = abs(read_at(previous.depth_m, there_px) - points_m[:, 2]) < AGREEING_DEPTH_SHARE * points_m[:, 2]
-    same_grey = abs(read_at(previous.grey, there_px).astype(int) - read_at(view.grey, pixels)) < AGREEING_GREY
-    return bool((same_depth & same_grey).mean() > MIN_AGREEING_SHARE)
+def _agree(images: _Images, previous: _Images, previous_T_camera: np.ndarray, pinhole: Intrinsics) -> bool:
+    """Whether enough of the pixels have the same depth and brightness where the motion puts them."""
+    pixels = CHECK_STRIDE_PX * np.argwhere(images.depth_m[::CHECK_STRIDE_PX, ::CHECK_STRIDE_PX].T)
+    points_m = transform(previous_T_camera, pinhole.rays(pixels) * read_at(images.depth_m, pixels)[:, None])
+    previous_px = np.nan_to_num(pinhole.project(points_m))
+    depth_errors_m = abs(read_at(previous.depth_m, previous_px) - points_m[:, 2])
+    grey_errors = abs(read_at(previous.grey, previous_px).astype(int) - read_at(images.grey, pixels))
+    agreeing = (depth_errors_m < MAX_DEPTH_ERROR * points_m[:, 2]) & (grey_errors < MAX_GREY_ERROR)
+    return bool(agreeing.sum() > MIN_AGREEING_FRACTION * len(agreeing))

@@ -2,84 +2,154 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ego_forecast_ros.geometry.poses import pose_from, rotation_from_vector, transform
 
-MIN_INLIERS = 12
-MIN_INLIER_SHARE = 0.3
-MIN_DEPTH_AGREEMENT = 0.5  # share of the inliers with depth
-MIN_RAY_NOISE_RAD, MAX_RAY_NOISE_RAD = 0.001, 0.006
-RANSAC_RAD = 0.015
-SKEW_RAD = 0.03
-PRIOR = np.diag([1e-6] * 6 + [SKEW_RAD**-2] * 3)  # on shift, turn and skew
+# The noise of a ray is measured in each frame, between these empirical limits.
+MIN_RAY_NOISE_RAD = 0.001
+MAX_RAY_NOISE_RAD = 0.006
 INVERSE_DEPTH_NOISE_PER_M = 0.008
+SKEW_RAD = 0.03  # one sigma of the rotation that a rolling shutter adds, per unit of a ray's y
+NO_PRIOR = 1e-6  # only keeps the normal equations regular
+PRIOR = np.diag([NO_PRIOR] * 6 + [SKEW_RAD**-2] * 3)  # on translation, rotation and skew
 OUTLIER_SIGMAS = 4.0
-MAX_UNCERTAINTY_M = 0.03  # one sigma; points bunched in a corner, or along a line, do not pin a pose down
-ITERATIONS = 3
+ITERATIONS = 2
+NEAREST_M = 1e-3  # keeps points that are behind the camera finite
+
+HYPOTHESES = 20
+SAMPLE_SIZE = 3
+SAMPLE_PRIOR = np.eye(6) / 0.05**2  # a sample moves the predicted pose by some centimetres or degrees at most
+SAMPLE_NOISE_RAD = 0.002
+SAMPLE_ROUNDS = 2  # of refitting each hypothesis to its own inliers
+SAMPLE_INLIER_SIGMAS = 3.0
+# Fixed, so that the same frames give the same poses.
+SAMPLE_DRAWS = np.random.default_rng(0).random((HYPOTHESES, SAMPLE_SIZE))
+# Each sample comes from a band of the points in order of depth, because a moving object has depths of its own.
+BAND_WIDTHS = np.resize([1.0, 0.4, 0.15, 0.25], HYPOTHESES)[:, None]
+BAND_STARTS = np.linspace(-0.2, 1.3, HYPOTHESES).clip(0, 1)[:, None] * (1 - BAND_WIDTHS)
+SAMPLE_QUANTILES = BAND_STARTS + BAND_WIDTHS * SAMPLE_DRAWS
+
+
+class Matches(NamedTuple):
+    points_m: np.ndarray  # (N, 3), in the world
+    rays: np.ndarray  # (N, 3), towards where they are seen
+    depths_m: np.ndarray  # (N,), measured there; NaN if unknown
 
 
 class Fit(NamedTuple):
-    camera_T_key: np.ndarray
-    covariance: np.ndarray  # (6, 6), of a small shift and turn in the camera frame
-    inliers: np.ndarray
+    camera_T_world: np.ndarray
+    covariance: np.ndarray  # (6, 6), of a small translation and rotation in the camera's frame
+    noise_rad: float
+    errors_rad: np.ndarray  # (N,), the reprojection error of every match, whether or not it was fitted
+    inliers: np.ndarray  # (N,) bool
 
 
-def fit_pose(points_m: np.ndarray, rays: np.ndarray, depths_m: np.ndarray) -> Fit | None:
-    """Fit keyframe points (N, 3) to rays (N, 3) and depths (NaN if unknown). None unless the result holds up."""
-    if len(points_m) < MIN_INLIERS:
-        return None
-    found, turn, shift, _ = cv2.solvePnPRansac(
-        points_m,
-        rays[:, :2].copy(),
-        np.eye(3),
-        np.zeros(4),
-        iterationsCount=60,
-        reprojectionError=RANSAC_RAD,
-        flags=cv2.SOLVEPNP_AP3P,
-    )
-    if not found or not np.isfinite(np.append(turn, shift)).all():
-        return None
-    camera_T_key = pose_from(rotation_from_vector(turn), shift[:, 0])
-    has_depth = ~np.isnan(depths_m)
-    observed = np.array([rays[:, 0], rays[:, 1], np.where(has_depth, 1 / depths_m, 0)])
+class Hypotheses(NamedTuple):
+    """Rigid motions that each explain some of the matches."""
+
+    updates: np.ndarray  # (K, 6): the translation and rotation to apply to the predicted pose
+    support: np.ndarray  # (K, N), from 1 for an exact match to 0 for an outlier
+
+
+def propose(matches: Matches, camera_T_world: np.ndarray, usable: np.ndarray) -> Hypotheses:
+    """Locally optimised RANSAC on the `usable` matches, linearised at a predicted pose so that it runs as one batch."""
+    predicted, jacobian = _project(transform(camera_T_world, matches.points_m))
+    observed, has_depth = _observations(matches)
+    residuals = observed - predicted
+    weights = np.full_like(residuals, 1 / SAMPLE_NOISE_RAD)
+    weights[2] = has_depth / INVERSE_DEPTH_NOISE_PER_M
+    rows = (jacobian * weights).T
+    information = (rows.swapaxes(1, 2) @ rows).reshape(-1, 36)
+    gradients = np.einsum("nai,an->ni", rows, residuals * weights)
+    ray_jacobian = jacobian[:, :2].reshape(6, -1)
+
+    by_depth = np.flatnonzero(usable)[np.argsort(predicted[2, usable])]
+    samples = by_depth[(SAMPLE_QUANTILES * len(by_depth)).astype(int)]
+    members = np.zeros((HYPOTHESES, len(usable)))
+    np.put_along_axis(members, samples, 1, axis=1)
+    members[0] = 0  # the prediction itself
+    members[-1] = usable
+    for _ in range(1 + SAMPLE_ROUNDS):
+        normal_matrices = (members @ information).reshape(-1, 6, 6) + SAMPLE_PRIOR
+        updates = np.linalg.solve(normal_matrices, (members @ gradients)[..., None])[..., 0]
+        squares = (residuals[:2].ravel() - updates @ ray_jacobian) ** 2
+        errors2 = squares[:, : len(usable)] + squares[:, len(usable) :]
+        limit_rad = SAMPLE_INLIER_SIGMAS * _least_noise_rad(errors2[:, usable])
+        support = np.maximum(1 - errors2 / limit_rad**2, 0) * usable
+        members = support
+    return Hypotheses(updates, support)
+
+
+def refine(matches: Matches, camera_T_world: np.ndarray, members: np.ndarray, usable: np.ndarray) -> Fit:
+    """Gauss-Newton with Tukey's weights on the `usable` matches. The noise is measured on the `members`."""
+    observed, has_depth = _observations(matches)
     per_noise = np.empty_like(observed)
     per_noise[2] = has_depth / INVERSE_DEPTH_NOISE_PER_M
-    skew = np.zeros(3)
+    skew_rad = np.zeros(3)
     for _ in range(ITERATIONS):
-        predicted, jacobian = _project(transform(camera_T_key, points_m))
-        # A rolling shutter turns each row a little further than the one above it.
-        by_skew = jacobian[3:] * rays[:, 1]
-        misses = observed - predicted - skew @ by_skew.swapaxes(0, 1)
-        typical_rad = np.sort(np.hypot(misses[0], misses[1]))[len(rays) // 2]
-        per_noise[:2] = 1 / min(max(typical_rad, MIN_RAY_NOISE_RAD), MAX_RAY_NOISE_RAD)
-        residuals = misses * per_noise
-        errors2 = residuals**2
+        predicted, jacobian = _project(transform(camera_T_world, matches.points_m))
+        # A rolling shutter rotates each row a little further than the one above it.
+        jacobian = np.concatenate([jacobian, jacobian[3:] * matches.rays[:, 1]])
+        residuals = observed - predicted - skew_rad @ jacobian[6:].swapaxes(0, 1)
+        noise_rad = _median_noise_rad(np.hypot(residuals[0], residuals[1])[members])
+        per_noise[:2] = 1 / noise_rad
+        errors2 = (residuals * per_noise) ** 2
         errors2[:2] = errors2[0] + errors2[1]
         errors2[2] += errors2[0]  # the depth of a mistracked point is another point's
-        weights = np.maximum(1 - errors2 / OUTLIER_SIGMAS**2, 0)  # the root of Tukey's
-        rows = (np.concatenate([jacobian, by_skew]) * (per_noise * weights)).reshape(9, -1)
+        weights = np.maximum(1 - errors2 / OUTLIER_SIGMAS**2, 0) * usable * per_noise  # the root of Tukey's
+        rows = (jacobian * weights).reshape(9, -1)
         covariance = np.linalg.inv(rows @ rows.T + PRIOR)
-        update = covariance @ (rows @ (residuals * weights).ravel() - PRIOR[:, 6:] @ skew)
-        camera_T_key = pose_from(rotation_from_vector(update[3:6]), update[:3]) @ camera_T_key
-        skew += update[6:]
-    inliers = weights[0] > 0
-    checked = inliers & has_depth
-    agreeing = abs(residuals[2, checked]) < 3 * OUTLIER_SIGMAS
-    sound = (
-        inliers.sum() >= max(MIN_INLIERS, MIN_INLIER_SHARE * len(inliers))
-        and agreeing.sum() >= MIN_DEPTH_AGREEMENT * checked.sum()
-        and covariance[:3, :3].trace() < MAX_UNCERTAINTY_M**2
-    )
-    return Fit(camera_T_key, covariance[:6, :6], inliers) if sound else None
+        update = covariance @ (rows @ (residuals * weights).ravel() - PRIOR[:, 6:] @ skew_rad)
+        camera_T_world = apply_update(update, camera_T_world)
+        skew_rad = skew_rad + update[6:]
+    residuals = residuals - update @ jacobian.swapaxes(0, 1)
+    errors_rad = np.hypot(residuals[0], residuals[1])
+    inliers = usable & (errors_rad < OUTLIER_SIGMAS * noise_rad)
+    return Fit(camera_T_world, covariance[:6, :6], noise_rad, errors_rad, inliers)
+
+
+def apply_update(update: np.ndarray, camera_T_world: np.ndarray) -> np.ndarray:
+    updated = pose_from(rotation_from_vector(update[3:6]), update[:3]) @ camera_T_world
+    # Each pose is extrapolated from the last two, which would double rounding errors with every frame.
+    rotation = updated[:3, :3]
+    updated[:3, :3] = 1.5 * rotation - 0.5 * rotation @ rotation.T @ rotation
+    return updated
+
+
+def _observations(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+    """Return x/z, y/z and 1/z as (3, N), and where 1/z is known."""
+    has_depth = ~np.isnan(matches.depths_m)
+    inverse_depths = np.where(has_depth, 1 / matches.depths_m, 0)
+    return np.array([matches.rays[:, 0], matches.rays[:, 1], inverse_depths]), has_depth
+
+
+def _median_noise_rad(errors_rad: np.ndarray) -> float:
+    if not len(errors_rad):
+        return MIN_RAY_NOISE_RAD
+    return _within_noise_limits(np.sort(errors_rad)[len(errors_rad) // 2])
+
+
+def _least_noise_rad(errors2: np.ndarray) -> float:
+    """The noise under the best of the hypotheses (K, N). The lower quartile holds even if most matches are wrong."""
+    quartile = errors2.shape[1] // 4
+    quartile_rad = np.partition(errors2, quartile, axis=1)[:, quartile].min() ** 0.5
+    return _within_noise_limits(2 * quartile_rad)  # about the median, for heavy-tailed errors
+
+
+def _within_noise_limits(noise_rad: float) -> float:
+    return float(min(max(noise_rad, MIN_RAY_NOISE_RAD), MAX_RAY_NOISE_RAD))
 
 
 def _project(points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return x/z, y/z and 1/z as (3, N), and their derivatives (6, 3, N) by a small shift and turn of the points."""
-    w = 1 / np.maximum(points_m[:, 2], 1e-3)
-    x, y, zero = points_m[:, 0] * w, points_m[:, 1] * w, np.zeros_like(w)
-    xw, yw, xy = x * w, y * w, x * y
+    """Return x/z, y/z and 1/z as (3, N), and their derivatives (6, 3, N) by the points' translation and rotation."""
+    w = 1 / np.maximum(points_m[:, 2], NEAREST_M)
+    x = points_m[:, 0] * w
+    y = points_m[:, 1] * w
+    xw = x * w
+    yw = y * w
+    xy = x * y
+    zero = np.zeros_like(w)
     jacobian = [
         [w, zero, zero],
         [zero, w, zero],

@@ -8,10 +8,11 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.poses import Estimate
 from ego_forecast_ros.head.anchor import Anchor
 from ego_forecast_ros.head.marker import Marker
-from ego_forecast_ros.head.odometry import Odometry
+from ego_forecast_ros.head.odometry import NOT_RECOVERED, Odometry
 from ego_forecast_ros.head.open3d_odometry import HybridOdometry
+from ego_forecast_ros.head.sources import ExternalSource, OdometrySource, Reading
 from ego_forecast_ros.settings import EXTERNAL_ODOMETRY
-from ego_forecast_ros.support.faults import Cause, Fault
+from ego_forecast_ros.support.faults import Fault
 from ego_forecast_ros.support.stopwatch import stage
 
 
@@ -28,8 +29,12 @@ class HeadTracker:
 
     def __init__(self, odometry: str, marker: Marker | None) -> None:
         self._external = odometry == EXTERNAL_ODOMETRY
-        self._odometry = HybridOdometry() if odometry == "open3d" else Odometry()
-        self.anchor = Anchor(marker) if marker else None
+        self._source: ExternalSource | OdometrySource
+        if self._external:
+            self._source = ExternalSource()
+        else:
+            self._source = OdometrySource(HybridOdometry() if odometry == "open3d" else Odometry())
+        self.anchor = Anchor(marker, self_assessed=not self._external) if marker else None
 
     @property
     def has_outside_reference(self) -> bool:
@@ -39,20 +44,22 @@ class HeadTracker:
     @stage("odometry")
     def step(self, frame: Frame, hands: np.ndarray, live: bool = True) -> HeadPose:
         """`hands` is true on pixels to ignore, at any resolution. Images that are not `live` are not tracked."""
-        in_odometry = self._in_odometry(frame, hands, live)
-        in_world = in_odometry
+        reading = self._source.step(frame, hands, live)
         if self.anchor:
-            in_world = self.anchor.step(frame, in_odometry.pose if in_odometry and live else None)
-        faults: tuple[Fault, ...] = ()
-        if not in_odometry:
-            faults = (Fault(Cause.POSE_LOST, "there is no head pose for this frame"),)
-        elif self.anchor and not in_world:
-            faults = (Fault(Cause.NOT_ANCHORED, self.anchor.problem or ""),)
-        return HeadPose(in_odometry, in_world, faults)
+            return self._anchored(self.anchor, frame, reading)
+        return HeadPose(reading.estimate, reading.estimate, (reading.fault,) if reading.fault else ())
 
-    def _in_odometry(self, frame: Frame, hands: np.ndarray, live: bool) -> Estimate | None:
-        if self._external:
-            return frame.head
-        if not live or frame.depth_m is None or frame.intrinsics is None:
-            return None
-        return self._odometry.step(frame.rgb, frame.depth_m, frame.intrinsics, hands)
+    def _anchored(self, anchor: Anchor, frame: Frame, reading: Reading) -> HeadPose:
+        if reading.new_origin:
+            anchor.forget()
+        camera_T_marker = anchor.measure(frame) if reading.estimate and reading.fresh else None
+        if isinstance(self._source, OdometrySource) and reading.fault is NOT_RECOVERED and camera_T_marker is not None:
+            # The marker locates the odometry's frame, wherever the break has left it.
+            reading = self._source.accept()
+            anchor.forget()
+        if not reading.estimate:
+            return HeadPose(faults=(reading.fault,) if reading.fault else ())
+        if reading.fault:
+            return HeadPose(reading.estimate, None, (reading.fault, anchor.waiting))
+        in_world = anchor.step(frame.stamp_ns, reading.estimate, camera_T_marker)
+        return HeadPose(reading.estimate, in_world, (anchor.fault,) if anchor.fault else ())

@@ -35,7 +35,8 @@ def test_a_marker_anchors_the_forecasts_and_corrections_are_not_motion():
     assert rows[-1][0].pose_covariance[3:, 3:].trace() < rows[35][0].pose_covariance[3:, 3:].trace()
     dark = replace(frame, stamp_ns=stamp(40), rgb=0 * frame.rgb)
     later = [anchored.track(f) for f in (dark, *(bare.render(n, trials.travelling(0.33))[0] for n in (41, 42)))]
-    assert later[-1].trajectories.states == (TrackState.NOT_ANCHORED,) * 2
+    assert later[0].world_T_camera is None
+    assert np.linalg.norm(later[-1].world_T_camera[:3, 3] - truth.world_T_camera[:3, 3]) < 0.02
 
 
 def test_a_marker_of_the_wrong_size_is_not_trusted():
