@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.geometry.poses import invert, pose_from, rotation_from_vector, transform
+from ego_forecast_ros.head.background import contradicts
 from ego_forecast_ros.head.keyframe import Keyframe, Tracks, is_in_front
 from ego_forecast_ros.head.segmentation import MIN_INLIERS, Segmentation, segment
 from ego_forecast_ros.head.view import View
@@ -158,6 +159,8 @@ def _confirm(keyframe: Keyframe, view: View, camera_T_world: np.ndarray, min_fra
     if confirmed.sum() < min_fraction * visible.sum():
         return None
     if (confirmed & far).sum() < max(MIN_FAR_CONFIRMED, MIN_FAR_CONFIRMED_FRACTION * (visible & far).sum()):
+        return None
+    if contradicts(keyframe, view, tracks, segmentation.fit):
         return None
     return Location(keyframe, tracks, segmentation)
 

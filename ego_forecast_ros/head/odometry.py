@@ -6,6 +6,7 @@ import numpy as np
 
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, Estimate, invert, move_covariance
+from ego_forecast_ros.head.background import contradicts
 from ego_forecast_ros.head.keyframe import Keyframe
 from ego_forecast_ros.head.keyframe_map import KeyframeMap, Location
 from ego_forecast_ros.head.landmarks import first_landmarks, is_among, next_landmarks
@@ -38,7 +39,7 @@ DECIDING = 2.0  # times the two distances above, while there are two motions to 
 # The error model is empirical; benchmarks/odometry.py measures its coverage.
 FIT_VARIANCE_FACTOR = 2.0  # a fit takes its landmarks as exact
 # Variance of translation and of rotation, per metre travelled and per radian turned, at the least ray noise.
-DRIFT = np.array([[0.004, 0.005], [0.003, 0.004]]).repeat(3, 0) ** 2
+DRIFT = np.array([[0.004, 0.003], [0.003, 0.009]]).repeat(3, 0) ** 2
 
 LOOP_PERIOD_NS = NS_PER_S // 2
 MAX_LOOP_INNOVATION2 = 60.0  # squared Mahalanobis distance
@@ -49,6 +50,8 @@ MAX_UNDECIDED_FRAMES = 3  # mistracked points seldom agree on a second motion fo
 SUSPECT_S = 0.5  # keyframes made this soon before a fault was noticed may be corrupted
 EAGER_SEARCH_FRAMES = STEP_HZ  # for so many frames after tracking resumes, each is searched for in the map
 SEARCH_EVERY_FRAMES = 4  # afterwards
+MAX_WALKING_M_S = 2.0
+TRAVEL_SLACK_M = 0.15  # for an error in the last trusted pose
 
 NOT_RECOVERED = Fault(
     Cause.POSE_NOT_RECOVERED, "tracking was interrupted; look at a place that was seen before, or reset"
@@ -181,7 +184,8 @@ class Odometry:
     def _advance(self, view: View, tracked: _Tracked) -> None:
         location = tracked.location
         keyframe, tracks, segmentation = location
-        self._undecided_frames = self._undecided_frames + 1 if segmentation.ambiguous else 0
+        contradicted = self._trusted and contradicts(keyframe, view, tracks, segmentation.fit)
+        self._undecided_frames = self._undecided_frames + 1 if segmentation.ambiguous or contradicted else 0
         self._ambiguity = None
         if tracked.room_hidden:
             self._ambiguity = ROOM_HIDDEN
@@ -194,7 +198,8 @@ class Odometry:
         self._camera_T_previous = segmentation.fit.camera_T_world @ self._world_T_camera
         self._move_to(location)
         # Two motions draw apart for as long as the keyframe is kept, which helps to decide between them.
-        deciding = segmentation.rival is not None and not self._ambiguity and not self._is_far_from_keyframe(DECIDING)
+        undecided = contradicted or segmentation.rival is not None
+        deciding = undecided and not self._ambiguity and not self._is_far_from_keyframe(DECIDING)
         if self._needs_keyframe(segmentation.fit) and not deciding:
             self._close_loop(view)
             self._replace_keyframe(view, location)
@@ -259,8 +264,12 @@ class Odometry:
         location = self._map.relocalise(view, self._trusted_pose)
         if not location:
             return False
+        travel_m, _ = distance(location.world_T_camera, self._trusted_pose)
+        if travel_m > TRAVEL_SLACK_M + MAX_WALKING_M_S * (self._time_s - self._trusted_s):  # a place that looks alike
+            return False
         self._trusted = True
         self._ambiguity = None
+        self._undecided_frames = 0
         self._pending_correction = np.zeros(6)
         self._move_to(location)
         self._replace_keyframe(view, location)
@@ -275,6 +284,8 @@ class Odometry:
             self._pending_correction = CORRECTION_KEPT * offset
         if not self._trusted:
             return widened(estimate, unseen_motion(MIN_FAULT_S + self._time_s - self._trusted_s))
+        if self._undecided_frames:
+            return widened(estimate, unseen_motion(self._undecided_frames / STEP_HZ))
         return estimate
 
 

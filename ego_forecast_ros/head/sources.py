@@ -1,5 +1,6 @@
 """The two sources of head poses, our odometry and an external tracker, each with the faults that it can have."""
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from ego_forecast_ros.head.uncertainty import unseen_motion, widened
 from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S, is_contiguous
 
-SAMPLE_STRIDE_PX = 8  # of the pixels that are compared with the previous frame's
+SAMPLE_STRIDE_PX = 8  # of the pixels that are compared with earlier frames'
+REMEMBERED_FRAMES = 16  # a stalled driver may send its buffers round again
 UNKNOWN_GAP_S = 2.0  # taken to have passed when the stamps go back
 MAX_ROTATION_ERROR = 0.02  # how far from orthonormal an external rotation may be
 MAX_ROUNDING_ERROR = 1e-6  # a negative variance, relative to the largest
@@ -43,7 +45,8 @@ class OdometrySource:
         self._stamp_ns: int | None = None
         self._tracked_ns: int | None = None  # the stamp of the last frame that the odometry was given
         self._reading = Reading(None, NOT_TRACKED)
-        self._samples: tuple[bytes, bytes] | None = None
+        self._colour_samples: deque[bytes] = deque(maxlen=REMEMBERED_FRAMES)
+        self._depth_samples: deque[bytes] = deque(maxlen=REMEMBERED_FRAMES)
 
     def step(self, frame: Frame, hands: np.ndarray, live: bool) -> Reading:
         contiguous = is_contiguous(self._stamp_ns, frame.stamp_ns)
@@ -53,7 +56,11 @@ class OdometrySource:
             elapsed_s = (frame.stamp_ns - self._tracked_ns) / NS_PER_S
         if not live or frame.depth_m is None or frame.intrinsics is None:
             return self._interrupt(corrupted=not live)
-        if self._repeats(frame.rgb, frame.depth_m) and contiguous:
+        if not contiguous:
+            self._colour_samples.clear()
+            self._depth_samples.clear()
+        # Colour and depth of different moments would give a false pose.
+        if _repeats(frame.rgb, self._colour_samples) | _repeats(frame.depth_m, self._depth_samples):
             return self._hold(elapsed_s) if elapsed_s <= MAX_GAP_S else self._interrupt(corrupted=False)
         if not contiguous or elapsed_s > MAX_GAP_S:
             self._odometry.interrupt()
@@ -71,13 +78,6 @@ class OdometrySource:
         self._odometry.interrupt(corrupted)
         self._reading = Reading(None, NOT_LIVE)
         return self._reading
-
-    def _repeats(self, rgb: np.ndarray, depth_m: np.ndarray) -> bool:
-        """Whether either image is the previous one again. Colour and depth of different moments give a false pose."""
-        previous = self._samples
-        grid = np.s_[::SAMPLE_STRIDE_PX, ::SAMPLE_STRIDE_PX]
-        self._samples = (rgb[grid].tobytes(), depth_m[grid].tobytes())
-        return previous is not None and (previous[0] == self._samples[0] or previous[1] == self._samples[1])
 
     def _hold(self, duration_s: float) -> Reading:
         """The last pose, widened by how far the head may have moved since."""
@@ -111,6 +111,15 @@ class ExternalSource:
         if stuck_s := self._stuck.step(frame, pose, hands):
             return Reading(widened(frame.head, unseen_motion(stuck_s)), STUCK, fresh=False)
         return Reading(frame.head, fresh=live, new_origin=not contiguous)
+
+
+def _repeats(image: np.ndarray, earlier_samples: deque[bytes]) -> bool:
+    """Whether an image has been seen before. If not, it is remembered."""
+    sample = image[::SAMPLE_STRIDE_PX, ::SAMPLE_STRIDE_PX].tobytes()
+    if sample in earlier_samples:
+        return True
+    earlier_samples.append(sample)
+    return False
 
 
 def _is_rigid(pose: np.ndarray) -> bool:

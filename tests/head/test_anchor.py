@@ -33,7 +33,7 @@ def test_a_marker_anchors_the_forecasts_and_corrections_are_not_motion():
     added_m2 = [(a.trajectories.covariances_m2 - b.trajectories.covariances_m2)[0, 0].trace() for a, b, _ in rows[7:]]
     assert 0 < added_m2[4] < added_m2[28]
     assert rows[-1][0].pose_covariance[3:, 3:].trace() < rows[35][0].pose_covariance[3:, 3:].trace()
-    dark = replace(frame, stamp_ns=stamp(40), rgb=0 * frame.rgb)
+    dark = replace(frame, stamp_ns=stamp(40), rgb=0 * frame.rgb, depth_m=0 * frame.depth_m)
     later = [anchored.track(f) for f in (dark, *(bare.render(n, trials.travelling(0.33))[0] for n in (41, 42)))]
     assert later[0].world_T_camera is None
     assert np.linalg.norm(later[-1].world_T_camera[:3, 3] - truth.world_T_camera[:3, 3]) < 0.02

@@ -40,18 +40,18 @@ def test_it_follows_the_true_head(rendered, results):
 
 
 def test_it_ignores_a_moving_hand_that_fills_most_of_the_view(frames):
-    """The "hand" is rigid and richly textured, so it outvotes the room unless it is masked."""
+    """The "hand" is rigid, richly textured and as far away as the room, so only the mask can rule it out."""
     still, hand = frames[0], NO_HANDS.copy()
     hand[:, 20:] = True
-    drifts_m = []
+    outcomes = []
     for mask in (hand, NO_HANDS):
         odometry, poses = Odometry(), []
         for shift in range(0, 40, 4):
             rgb, depth_m = still.rgb.copy(), still.depth_m.copy()
-            rgb[:, 200:], depth_m[:, 200:] = np.roll(still.rgb, shift, 1)[:, 200:], 0.5
+            rgb[:, 200:], depth_m[:, 200:] = np.roll(still.rgb, shift, 1)[:, 200:], 2.5
             poses.append(step(odometry, replace(still, rgb=rgb, depth_m=depth_m), mask))
-        drifts_m.append(motion_error(poses[0], poses[-1], np.eye(4), np.eye(4))[0])
-    assert drifts_m[0] < 0.001 < 0.02 < drifts_m[1]
+        outcomes.append(not odometry.fault and motion_error(poses[0], poses[-1], np.eye(4), np.eye(4))[0] < 0.001)
+    assert outcomes == [True, False]
 
 
 @pytest.mark.parametrize("fault", ["covered lens", "another room", "noise", "wrong depth"])
@@ -108,7 +108,8 @@ def test_open3d_follows_the_head_and_is_lost_in_another_room():
     )
     poses = [forecaster.track(frame).world_T_camera for frame, _ in frames]
     assert motion_error(poses[0], poses[-1], frames[0][1].world_T_camera, frames[-1][1].world_T_camera)[0] < 0.01
-    assert forecaster.track(next(iter(Scene(9, size=(320, 240))))[0]).world_T_camera is None
+    elsewhere = Scene(9, size=(320, 240)).render(len(frames), trials.RESTING)[0]
+    assert forecaster.track(elsewhere).world_T_camera is None
 
 
 def test_evo_reads_the_exported_poses(frames, results, tmp_path):
