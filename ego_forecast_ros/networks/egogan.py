@@ -5,8 +5,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ego_forecast_ros.networks.blocks import conv_norm_relu, double
+from ego_forecast_ros.networks.blocks import LEAKY_RELU_SLOPE, conv_norm_relu, upsample
 from ego_forecast_ros.networks.shapes import CARRIED_CHANNELS, GRID_SIZE, MOTION_CHANNELS, part_channels
+from ego_forecast_ros.support.timing import MASK_HORIZON_STEPS
+
+# With a zero classifier output, a cell's logit is minus this outside the shifted masks, and zero inside them.
+PRIOR_LOGIT = 3
 
 
 class FutureMasks(nn.Module):
@@ -29,35 +33,48 @@ class FutureMasks(nn.Module):
         raise NotImplementedError
 
     def motion(self, features: list[Tensor], given: Tensor | None) -> Tensor:
-        """The head motion that the decoder gets. It never trains the encoder."""
+        """The head motion that the decoder reads. Its gradient never reaches the encoder."""
         if self.head_motion == "given" and given is not None:
             return given
         generated = self.generator(features[-1].detach())
-        return torch.zeros_like(generated) if self.head_motion == "none" else generated
+        if self.head_motion == "none":
+            return torch.zeros_like(generated)
+        return generated
 
     def forward(self, inputs: Tensor, given: Tensor | None = None) -> tuple[Tensor, Tensor]:
         features = self.encode(inputs)
         motion = self.motion(features, given)
-        return self.probabilities(self.decode(features, motion)), motion
+        logits = self.decode(features, motion)
+        return self.probabilities(logits), motion
 
 
 class EgoGan(FutureMasks):
-    """Read `masks.features` inputs, whose time lies along the channels. Left and right are kept apart."""
+    """The `realtime` preset. Its input, from `masks.features`, has the past frames stacked along the channels.
+
+    It forecasts a separate mask for each hand.
+    """
 
     def __init__(self, widths: list[int], head_motion: str, horizons_s: list[float], habit: bool = False) -> None:
-        """`widths` are the encoder's, at strides 2, 4, 8 and 16."""
+        """`widths` are the encoder's, at strides 2, 4, 8 and 16. For `habit`, see `shapes.part_channels`."""
         super().__init__(head_motion)
-        self.inputs = sum(part_channels(habit))
-        self.encoder = nn.ModuleList(conv_norm_relu(a, b, 3, 2) for a, b in pairwise([self.inputs, *widths]))
-        self.generator = nn.Sequential(
-            conv_norm_relu(widths[-1], widths[-1], 3), nn.Conv2d(widths[-1], MOTION_CHANNELS, 3, padding=1), nn.Tanh()
+        self.input_channels = sum(part_channels(habit))
+        encoder_widths = [self.input_channels, *widths]
+        self.encoder = nn.ModuleList(
+            conv_norm_relu(inputs, outputs, kernel=3, stride=2) for inputs, outputs in pairwise(encoder_widths)
         )
-        decoder_widths = [widths[-1] + MOTION_CHANNELS, *widths[-2::-1], widths[0]]
-        self.decoder = nn.ModuleList(conv_norm_relu(a, b, 3) for a, b in pairwise(decoder_widths))
-        self.classifier = nn.Conv2d(widths[0], 2 * CARRIED_CHANNELS, 1)
+        self.generator = nn.Sequential(
+            conv_norm_relu(widths[-1], widths[-1], kernel=3),
+            nn.Conv2d(widths[-1], MOTION_CHANNELS, kernel_size=3, padding=1),
+            nn.Tanh(),
+        )
+        decoder_widths = [widths[-1] + MOTION_CHANNELS, *reversed(widths[:-1]), widths[0]]
+        self.decoder = nn.ModuleList(
+            conv_norm_relu(inputs, outputs, kernel=3) for inputs, outputs in pairwise(decoder_widths)
+        )
+        self.classifier = nn.Conv2d(widths[0], 2 * CARRIED_CHANNELS, kernel_size=1)
 
     def example_inputs(self) -> tuple[Tensor, ...]:
-        return (torch.zeros(1, self.inputs, *GRID_SIZE[::-1]),)
+        return (torch.zeros(1, self.input_channels, *GRID_SIZE[::-1]),)
 
     def encode(self, inputs: Tensor) -> list[Tensor]:
         features = [inputs]
@@ -66,16 +83,17 @@ class EgoGan(FutureMasks):
         return features
 
     def decode(self, features: list[Tensor], motion: Tensor) -> Tensor:
-        """Return logits (B, 6, 48, 64). The last skip is the carried masks, each pixel with its own trust in them."""
+        """Return logits (B, 6, 48, 64). The last skip connection adds the shifted masks, with a gain per cell."""
         inputs, *skips, x = features
         x = self.decoder[0](torch.cat([motion, x], 1))
         for stage in list(self.decoder)[1:]:
-            x = stage(double(x) + skips.pop())
-        base, trust = double(self.classifier(x).float()).chunk(2, 1)
-        return base - 3 + (3 + trust) * inputs[:, -CARRIED_CHANNELS:]
+            x = stage(upsample(x) + skips.pop())
+        bias, gain = upsample(self.classifier(x).float()).chunk(2, dim=1)
+        shifted_masks = inputs[:, -CARRIED_CHANNELS:]
+        return bias - PRIOR_LOGIT + (PRIOR_LOGIT + gain) * shifted_masks
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid().reshape(-1, CARRIED_CHANNELS // 2, 2, *GRID_SIZE[::-1])
+        return logits.sigmoid().reshape(-1, len(MASK_HORIZON_STEPS), 2, *GRID_SIZE[::-1])
 
 
 class Discriminator(nn.Sequential):
@@ -84,9 +102,9 @@ class Discriminator(nn.Sequential):
     def __init__(self, channels: int, width: int, kernel: int, stride: int) -> None:
         super().__init__(
             nn.Conv2d(channels, width, kernel, stride),
-            nn.LeakyReLU(0.2),
+            nn.LeakyReLU(LEAKY_RELU_SLOPE),
             nn.Conv2d(width, 2 * width, kernel, stride),
-            nn.LeakyReLU(0.2),
+            nn.LeakyReLU(LEAKY_RELU_SLOPE),
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
             nn.Linear(2 * width, 1),

@@ -11,21 +11,24 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from ego_forecast_ros.networks.egogan_paper import Decoder
 from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
 from ego_forecast_ros.networks.transformer import Attention, FoldedAttention, linear
-from ego_forecast_ros.networks.usst_paper import MEMORY, PaperTransition
+from ego_forecast_ros.networks.usst_paper import MEMORY_WIDTH, PaperTransition
 
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose3d)
 
 
 def for_inference(network: Any, device: torch.device | str = "cpu", half: bool = False) -> Any:
-    """Return a copy. With `half`, call it under autocast."""
+    """Return a folded copy on `device`. With `half`, call the copy under autocast."""
     network = deepcopy(network).eval().requires_grad_(False)
-    for parent in list(network.modules()):
-        _fold_children(parent)
-        if isinstance(parent, PaperTransition):
-            _fold_prior(parent)
+    for module in list(network.modules()):
+        if isinstance(module, Decoder):
+            _fold_norms_into_next(module)
+        else:
+            _fold_norms_into_previous(module)
+        _replace_children(module)
+        if isinstance(module, PaperTransition):
+            _fold_prior(module)
     if isinstance(network, Segmenter):
-        network.stem.weight *= network.per_std
-        network.per_std = torch.tensor(1.0)  # which ONNX Runtime drops
+        _fold_input_scale(network)
     for layer in network.to(device).modules():
         if isinstance(layer, CONVOLUTIONS):
             layout = torch.channels_last if layer.weight.ndim == 4 else torch.channels_last_3d
@@ -35,33 +38,49 @@ def for_inference(network: Any, device: torch.device | str = "cpu", half: bool =
     return network
 
 
-def _fold_children(parent: nn.Module) -> None:
-    """Outside the decoder, a norm that is declared right after a convolution also runs right after it."""
-    for (name, before), (next_name, after) in pairwise(list(parent.named_children())):
-        if isinstance(parent, Decoder):
-            if isinstance(before, nn.BatchNorm3d) and isinstance(after, nn.Conv3d):
-                _fold_forward(before, after)
-                setattr(parent, name, nn.Identity())
-        elif isinstance(after, nn.BatchNorm2d | nn.BatchNorm3d):
-            setattr(parent, name, fuse_conv_bn_eval(before, after))  # type: ignore[type-var]
-            setattr(parent, next_name, nn.Identity())
+def _fold_norms_into_previous(parent: nn.Module) -> None:
+    """Fold each batch norm into the convolution that is declared just before it, which also runs just before it."""
+    for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+        if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+            setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))  # type: ignore[type-var]
+            setattr(parent, norm_name, nn.Identity())
+
+
+def _fold_norms_into_next(decoder: Decoder) -> None:
+    """The decoder's batch norms follow a ReLU, so they can only fold forward, into a convolution without padding."""
+    for (norm_name, norm), (_, conv) in pairwise(list(decoder.named_children())):
+        if isinstance(norm, nn.BatchNorm3d) and isinstance(conv, nn.Conv3d):
+            _absorb_input_norm(conv, norm)
+            setattr(decoder, norm_name, nn.Identity())
+
+
+def _absorb_input_norm(conv: Any, norm: Any) -> None:
+    gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+    offset = norm.bias - gain * norm.running_mean
+    conv.bias += conv.weight.sum((2, 3, 4)) @ offset
+    conv.weight *= gain[:, None, None, None]
+
+
+def _replace_children(parent: nn.Module) -> None:
+    """Swap the layers that have a cheaper form for inference."""
     for name, child in parent.named_children():
         if isinstance(child, FoldedConv):
             setattr(parent, name, child.plain())
-        elif isinstance(child, Attention) and child.proj.in_features <= MEMORY:
+        elif isinstance(child, Attention) and child.proj.in_features <= MEMORY_WIDTH:
             setattr(parent, name, FoldedAttention(child))
 
 
 def _fold_prior(transition: Any) -> None:
-    """Nothing but linear layers lies between the prior's hidden units and the next state's."""
-    last, mean, reader = transition.prior_mlp.pop(-1), transition.prior_mean.pop(0), transition.phi_z[0]
-    of_belief, of_latent = reader.weight.split(2 * MEMORY, 1)
-    weight = torch.cat([of_belief, of_latent @ mean.weight @ last.weight], 1)
-    transition.phi_z[0] = linear(weight, reader.bias + of_latent @ mean(last.bias))
+    """Merge the three consecutive linear layers between the prior's hidden units and the next state's."""
+    prior_output = transition.prior_mlp.pop(-1)
+    prior_mean = transition.prior_mean.pop(0)
+    state_input = transition.phi_z[0]
+    belief_weight, latent_weight = state_input.weight.split(2 * MEMORY_WIDTH, dim=1)
+    weight = torch.cat([belief_weight, latent_weight @ prior_mean.weight @ prior_output.weight], dim=1)
+    bias = state_input.bias + latent_weight @ prior_mean(prior_output.bias)
+    transition.phi_z[0] = linear(weight, bias)
 
 
-def _fold_forward(norm: Any, conv: Any) -> None:
-    """Move a norm into the convolution that reads it, which must not pad."""
-    gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-    conv.bias += conv.weight.sum((2, 3, 4)) @ (norm.bias - gain * norm.running_mean)
-    conv.weight *= gain[:, None, None, None]
+def _fold_input_scale(segmenter: Any) -> None:
+    segmenter.stem.weight *= segmenter.inverse_std
+    segmenter.inverse_std = torch.tensor(1.0)  # ONNX Runtime drops a multiplication by one

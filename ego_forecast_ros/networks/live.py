@@ -1,4 +1,4 @@
-"""Networks as the live pipeline calls them: on what its windows hold, at fixed sizes, for the outputs it reads."""
+"""Wrappers that give each network the fixed inputs and outputs of the live pipeline, so that it runs as one graph."""
 
 import torch
 from torch import Tensor, nn
@@ -7,8 +7,8 @@ from ego_forecast_ros.images.thumbnail import IMAGE_PX
 from ego_forecast_ros.networks.egogan import EgoGan
 from ego_forecast_ros.networks.egogan_paper import PaperEgoGan
 from ego_forecast_ros.networks.egogan_paper_inputs import PAPER_FRAMES, scale_video
-from ego_forecast_ros.networks.prompted import EMBEDDING
-from ego_forecast_ros.networks.shapes import part_channels
+from ego_forecast_ros.networks.prompted import EMBEDDING_WIDTH
+from ego_forecast_ros.networks.shapes import PAPER_CELL_PX, part_channels
 from ego_forecast_ros.networks.usst_paper import PaperUsst
 from ego_forecast_ros.networks.usst_paper_inputs import observed_count, scale_images
 
@@ -24,7 +24,8 @@ class EmbedFrame(nn.Module):
         return (torch.zeros(IMAGE_PX, IMAGE_PX, 3, dtype=torch.uint8),)
 
     def forward(self, rgb: Tensor) -> Tensor:
-        return self.trunk(scale_images(rgb.float()).permute(2, 0, 1)[None])[0]
+        image = scale_images(rgb.float()).permute(2, 0, 1)
+        return self.trunk(image[None])[0]
 
 
 class ForecastBothHands(nn.Module):
@@ -35,11 +36,13 @@ class ForecastBothHands(nn.Module):
         self.usst = usst
 
     def example_inputs(self) -> tuple[Tensor, ...]:
-        steps, dimensions = self.usst.encoder_traj.time_embed.pe.shape[1], self.usst.predict.fc2.out_features
-        return torch.zeros(observed_count(steps), EMBEDDING), torch.zeros(2, steps, dimensions)
+        steps = self.usst.encoder_traj.time_embed.pe.shape[1]
+        dimensions = self.usst.predict.fc2.out_features
+        return torch.zeros(observed_count(steps), EMBEDDING_WIDTH), torch.zeros(2, steps, dimensions)
 
     def forward(self, embeddings: Tensor, points: Tensor) -> Tensor:
-        return self.usst.positions(self.usst.emit(embeddings[None], points, None))
+        emissions = self.usst.emit(embeddings[None], points, padding_mask=None)
+        return self.usst.positions(emissions)
 
 
 class ForecastMasks(nn.Module):
@@ -50,27 +53,33 @@ class ForecastMasks(nn.Module):
         self.egogan = egogan
 
     def example_inputs(self) -> tuple[Tensor, ...]:
-        return (torch.zeros(PAPER_FRAMES, 64, 96, 3, dtype=torch.uint8),)
+        """Small frames, which are enough to check the network against another runtime."""
+        return (torch.zeros(PAPER_FRAMES, 2 * PAPER_CELL_PX, 3 * PAPER_CELL_PX, 3, dtype=torch.uint8),)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.egogan(scale_video(frames.float()).permute(3, 0, 1, 2)[None])[0][0, :, 0]
+        video = scale_video(frames.float()).permute(3, 0, 1, 2)
+        masks, _ = self.egogan(video[None])
+        return masks[0, :, 0]
 
 
 class MasksFromParts(nn.Module):
-    """`realtime` EgoGAN on `masks.features.input_parts`, so that they are joined where it runs."""
+    """`realtime` EgoGAN on `masks.features.input_parts`, which are concatenated on the network's own device."""
 
     def __init__(self, egogan: EgoGan, habit: bool) -> None:
         super().__init__()
-        self.egogan, self.channels = egogan, part_channels(habit)
+        self.egogan = egogan
+        self.channels = part_channels(habit)
 
     def example_inputs(self) -> tuple[Tensor, ...]:
-        return self.egogan.example_inputs()[0][0].split(self.channels)
+        (batch,) = self.egogan.example_inputs()
+        return batch[0].split(self.channels)
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, Tensor]:
         return self.egogan(torch.cat(parts)[None])
 
 
 def live_parts(network: PaperUsst | PaperEgoGan) -> list[nn.Module]:
+    """The graphs that the live pipeline runs for a `paper` network, in the order in which it calls them."""
     if isinstance(network, PaperUsst):
         return [EmbedFrame(network).eval(), ForecastBothHands(network).eval()]
     return [ForecastMasks(network).eval()]

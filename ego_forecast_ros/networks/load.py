@@ -1,4 +1,4 @@
-"""Build a network and fill it, strictly, from its weights file."""
+"""Build a network and load its weights, refusing any that do not match it exactly."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,17 +18,16 @@ from ego_forecast_ros.networks.usst_paper import PaperUsst
 from ego_forecast_ros.networks.weights import Weights
 
 ARCHITECTURES: dict[str, Any] = {kind.__name__: kind for kind in (Segmenter, Usst, EgoGan, PaperUsst, PaperEgoGan)}
+# The authors' USST checkpoints tell their dataset only by the length of their samples.
+AUTHORS_DATASETS = {40: "egopat3d", 64: "h2o"}
+MAX_LISTED_FAULTS = 3
 
 
 def load_network(weights: Weights) -> Any:
     path = weights.state_path
     try:
         network = ARCHITECTURES[weights.architecture](**weights.config)
-        if path.suffix == ".npz":
-            with np.load(path) as arrays:
-                state = {key: torch.from_numpy(value) for key, value in arrays.items()}
-        else:
-            state = read_torch_state(path)
+        state = _read_npz_state(path) if path.suffix == ".npz" else read_torch_state(path)
     except EgoForecastError:
         raise
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
@@ -37,10 +36,16 @@ def load_network(weights: Weights) -> Any:
     return network
 
 
+def _read_npz_state(path: Path) -> dict[str, Tensor]:
+    with np.load(path) as arrays:
+        return {key: torch.from_numpy(value) for key, value in arrays.items()}
+
+
 def read_torch_state(path: Path) -> dict[str, Tensor]:
     """Read a state dict, bare or inside a trainer's checkpoint, through torch's allow-list of types."""
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
+        # USST's trainer saves it under "model", and PySlowFast's under "model_state".
         state = saved.get("model", saved.get("model_state", saved))
         return {key.removeprefix("module."): value.detach() for key, value in state.items()}
     except Exception as error:  # a file that is not a checkpoint fails in many ways
@@ -49,33 +54,43 @@ def read_torch_state(path: Path) -> dict[str, Tensor]:
 
 
 def describe_authors_usst(path: Path) -> Weights:
-    """Work out the variant of an authors' checkpoint from its tensors. Only its name tells local from global."""
+    """Infer an authors' checkpoint's variant from its tensors. Only the file's name tells local 3D from global."""
     state = read_torch_state(path)
     try:
-        steps, dimensions = state["encoder_traj.time_embed.pe"].shape[1], len(state["predict.fc2.weight"])
+        steps = state["encoder_traj.time_embed.pe"].shape[1]
+        dimensions = len(state["predict.fc2.weight"])
     except KeyError as error:
         raise EgoForecastError(f"{path} is not a USST checkpoint: it lacks {error}") from error
-    if steps not in (40, 64):
+    if steps not in AUTHORS_DATASETS:
         raise EgoForecastError(f"{path} is for {steps} frames; the authors' are for 40 (EgoPAT3D) or 64 (H2O)")
+    if dimensions == 2:
+        target = "2d"
+    elif "local3d" in path.name:
+        target = "local"
+    else:
+        target = "global"
     config = {
         "backbone": "vit" if "global_feature.prompt_embeddings" in state else "resnet18",
         "steps": steps,
-        "target": "2d" if dimensions == 2 else "local" if "local3d" in path.name else "global",
-        "normalisation": "egopat3d" if steps == 40 else "h2o",
+        "target": target,
+        "normalisation": AUTHORS_DATASETS[steps],
     }
     return Weights(PaperUsst.__name__, config, path)
 
 
 def load_strictly(module: nn.Module, state: Mapping[str, Tensor], path: Path) -> None:
-    wanted = module.state_dict()
-    faults = [f"it lacks {key}" for key in wanted if key not in state]
-    faults += [f"it has an unexpected {key}" for key in state if key not in wanted]
+    """Load `state`, read from `path`, only if it has the module's keys and shapes and is finite."""
+    expected = module.state_dict()
+    faults = [f"it lacks {key}" for key in expected if key not in state]
+    faults += [f"it has an unexpected {key}" for key in state if key not in expected]
     for key, value in state.items():
-        if key in wanted and value.shape != wanted[key].shape:
-            faults.append(f"{key} is {tuple(value.shape)}, not {tuple(wanted[key].shape)}")
+        if key in expected and value.shape != expected[key].shape:
+            faults.append(f"{key} is {tuple(value.shape)}, not {tuple(expected[key].shape)}")
         elif not value.isfinite().all():
             faults.append(f"{key} is not finite")
     if faults:
-        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
-        raise EgoForecastError(f"{path} does not fit {type(module).__name__}: {'; '.join(faults[:3])}{more}")
+        listed = "; ".join(faults[:MAX_LISTED_FAULTS])
+        if len(faults) > MAX_LISTED_FAULTS:
+            listed += f", and {len(faults) - MAX_LISTED_FAULTS} more"
+        raise EgoForecastError(f"{path} does not fit {type(module).__name__}: {listed}")
     module.load_state_dict(state)

@@ -1,31 +1,50 @@
-"""The hand segmenter: a MobileNetV3-Large trunk (Howard et al., 2019), cut short, and a thin decoder."""
+"""The hand segmenter: a MobileNetV3-Large trunk (Howard et al., 2019), truncated, and a thin decoder."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ego_forecast_ros.networks.blocks import conv_norm_relu, double
+from ego_forecast_ros.networks.blocks import conv_norm_relu, upsample
 from ego_forecast_ros.networks.shapes import INPUT_SIZE
 
-# Expanded width, output width, kernel, stride, squeeze width. ReLU gives way to hard-swish at FIRST_HARD_SWISH.
+
+class BlockShape(NamedTuple):
+    expanded: int
+    outputs: int
+    kernel: int
+    stride: int
+    squeezed: int  # the width inside squeeze-and-excitation, or 0 for a block without it
+
+
+STEM_WIDTH = 16
 BLOCKS = (
-    (16, 16, 3, 1, 0),
-    (64, 24, 3, 2, 0),
-    (72, 24, 3, 1, 0),
-    (72, 40, 5, 2, 24),
-    (120, 40, 5, 1, 32),
-    (120, 40, 5, 1, 32),
-    (240, 80, 3, 2, 0),
-    (200, 80, 3, 1, 0),
-    (184, 80, 3, 1, 0),
-    (184, 80, 3, 1, 0),
-    (480, 112, 3, 1, 120),
-    (672, 112, 3, 1, 168),
-    (672, 160, 5, 2, 168),
+    BlockShape(16, 16, 3, 1, 0),
+    BlockShape(64, 24, 3, 2, 0),
+    BlockShape(72, 24, 3, 1, 0),
+    BlockShape(72, 40, 5, 2, 24),
+    BlockShape(120, 40, 5, 1, 32),
+    BlockShape(120, 40, 5, 1, 32),
+    BlockShape(240, 80, 3, 2, 0),
+    BlockShape(200, 80, 3, 1, 0),
+    BlockShape(184, 80, 3, 1, 0),
+    BlockShape(184, 80, 3, 1, 0),
+    BlockShape(480, 112, 3, 1, 120),
+    BlockShape(672, 112, 3, 1, 168),
+    BlockShape(672, 160, 5, 2, 168),
 )
-FIRST_HARD_SWISH = 6
+FIRST_HARD_SWISH = 6  # the blocks before this one use ReLU
 SKIPS = (2, 5, 11)  # the last block at strides 4, 8 and 16
-IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+TRUNK_STRIDE = 32
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
+# The output channels. Weights from the first release lack the last.
+HAND = 0  # any hand, against the background
+SIDE = 1  # right, against left
+PALM = 2  # the palm's centre
+OWNER = 3  # someone else's hand, against the wearer's
 
 
 class FoldedConv(nn.Conv2d):
@@ -34,7 +53,7 @@ class FoldedConv(nn.Conv2d):
     gain: Tensor
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> None:
-        super().__init__(inputs, outputs, kernel, stride, kernel // 2, groups=groups)
+        super().__init__(inputs, outputs, kernel, stride, padding=kernel // 2, groups=groups)
         self.register_buffer("gain", torch.ones(outputs, 1, 1, 1))
 
     def plain(self) -> nn.Conv2d:
@@ -42,9 +61,9 @@ class FoldedConv(nn.Conv2d):
         conv = nn.Conv2d(
             self.in_channels,
             self.out_channels,
-            self.weight.shape[2],
-            self.stride[0],
-            self.padding[0],
+            kernel_size=self.kernel_size[0],
+            stride=self.stride[0],
+            padding=self.kernel_size[0] // 2,
             groups=self.groups,
         )
         conv.load_state_dict({"weight": self.weight * self.gain, "bias": self.bias})
@@ -53,65 +72,86 @@ class FoldedConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         weight = self.weight * self.gain
         if self.groups > 1 and self.stride[0] > 1 and input.requires_grad:
-            # This one gradient is ten times slower in bfloat16 on a CPU.
+            # On a CPU, a strided depthwise convolution's gradient is ten times slower in bfloat16.
             with torch.autocast(input.device.type, enabled=False):
-                return self._conv_forward(input.float(), weight, self.bias).to(input.dtype)
-        return self._conv_forward(input, weight, self.bias)
+                return self._convolve(input.float(), weight).to(input.dtype)
+        return self._convolve(input, weight)
+
+    def _convolve(self, input: Tensor, weight: Tensor) -> Tensor:
+        return functional.conv2d(input, weight, self.bias, self.stride, self.padding, groups=self.groups)
 
 
 class InvertedResidual(nn.Module):
-    def __init__(self, inputs: int, shape: tuple[int, int, int, int, int], activation: nn.Module) -> None:
+    def __init__(self, inputs: int, shape: BlockShape, activation: nn.Module) -> None:
         super().__init__()
-        expanded, outputs, kernel, stride, squeezed = shape
-        self.activation, self.residual = activation, inputs == outputs and stride == 1
-        self.expand = FoldedConv(inputs, expanded) if expanded != inputs else None
-        self.depthwise = FoldedConv(expanded, expanded, kernel, stride, expanded)
+        self.activation = activation
+        self.residual = inputs == shape.outputs and shape.stride == 1
+        self.expand = FoldedConv(inputs, shape.expanded) if shape.expanded != inputs else None
+        self.depthwise = FoldedConv(shape.expanded, shape.expanded, shape.kernel, shape.stride, groups=shape.expanded)
         self.excite = None
-        if squeezed:
-            squeeze, widen = nn.Conv2d(expanded, squeezed, 1), nn.Conv2d(squeezed, expanded, 1)
-            self.excite = nn.Sequential(squeeze, nn.ReLU(), widen, nn.Hardsigmoid())
-        self.project = FoldedConv(expanded, outputs)
+        if shape.squeezed:
+            self.excite = nn.Sequential(
+                nn.Conv2d(shape.expanded, shape.squeezed, kernel_size=1),
+                nn.ReLU(),
+                nn.Conv2d(shape.squeezed, shape.expanded, kernel_size=1),
+                nn.Hardsigmoid(),
+            )
+        self.project = FoldedConv(shape.expanded, shape.outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.activation(self.depthwise(self.activation(self.expand(x)) if self.expand else x))
+        y = self.activation(self.expand(x)) if self.expand else x
+        y = self.activation(self.depthwise(y))
         if self.excite:
-            # The same mean: the first keeps gradients channels-last, and the second ONNX Runtime's own layout.
-            mean = functional.avg_pool2d(y, y.shape[2:]) if self.training else functional.adaptive_avg_pool2d(y, 1)
-            y = y * self.excite(mean)
+            y = y * self.excite(self._global_mean(y))
         y = self.project(y)
         return x + y if self.residual else y
 
+    def _global_mean(self, x: Tensor) -> Tensor:
+        """Both forms give the same mean. Each avoids a change of memory layout where it is used."""
+        if self.training:
+            return functional.avg_pool2d(x, x.shape[2:])  # keeps the gradients channels-last
+        return functional.adaptive_avg_pool2d(x, 1)  # keeps ONNX Runtime's own layout
+
 
 class Segmenter(nn.Module):
-    """Map RGB bytes (B, 192, 256, 3) to logits (B, outputs, 48, 64).
-
-    They are: any hand, right rather than left, palm centre and, if there is a fourth, someone else's hand.
-    """
+    """Map RGB bytes (B, 192, 256, 3) to logits (B, outputs, 48, 64): HAND, SIDE, PALM and OWNER."""
 
     mean: Tensor
-    per_std: Tensor
+    inverse_std: Tensor
 
     def __init__(self, widths: list[int], outputs: int = 3, expanded: list[int] | None = None) -> None:
         """`widths` are the decoder's, from stride 16 down to 4. `expanded` are the blocks', if they are pruned."""
         super().__init__()
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("per_std", 1 / torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
-        self.stem = FoldedConv(3, 16, 3, 2)
-        inputs = [16, *(shape[1] for shape in BLOCKS)]
-        shapes = [(expanded[n] if expanded else shape[0], *shape[1:]) for n, shape in enumerate(BLOCKS)]
-        self.blocks = nn.ModuleList(
-            InvertedResidual(inputs[n], shape, nn.Hardswish() if n >= FIRST_HARD_SWISH else nn.ReLU(inplace=True))
-            for n, shape in enumerate(shapes)
+        self.register_buffer("inverse_std", 1 / torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
+
+        self.stem = FoldedConv(3, STEM_WIDTH, kernel=3, stride=2)
+        self.blocks = nn.ModuleList()
+        trunk_width = STEM_WIDTH
+        for index, shape in enumerate(BLOCKS):
+            if expanded:
+                shape = shape._replace(expanded=expanded[index])
+            activation = nn.Hardswish() if index >= FIRST_HARD_SWISH else nn.ReLU(inplace=True)
+            self.blocks.append(InvertedResidual(trunk_width, shape, activation))
+            trunk_width = shape.outputs
+
+        # Telling left from right takes a pixel's position, and context from the whole image.
+        columns, rows = (side // TRUNK_STRIDE for side in INPUT_SIZE)
+        self.position = nn.Parameter(torch.zeros(1, trunk_width, rows, columns))
+        self.context = nn.Sequential(
+            conv_norm_relu(trunk_width, widths[0], kernel=3),
+            conv_norm_relu(widths[0], widths[0], kernel=3),
         )
-        # Telling left from right takes the whole picture, and where in it a pixel lies.
-        self.position = nn.Parameter(torch.zeros(1, inputs[-1], INPUT_SIZE[1] // 32, INPUT_SIZE[0] // 32))
-        self.context = nn.Sequential(conv_norm_relu(inputs[-1], widths[0], 3), conv_norm_relu(widths[0], widths[0], 3))
-        skip_widths = [BLOCKS[n][1] for n in reversed(SKIPS)]
-        self.laterals = nn.ModuleList(conv_norm_relu(a, b, 1) for a, b in zip(skip_widths, widths, strict=True))
+
+        skip_widths = [BLOCKS[index].outputs for index in reversed(SKIPS)]
+        next_widths = [*widths[1:], widths[-1]]
+        self.laterals = nn.ModuleList(
+            conv_norm_relu(skip_width, width, kernel=1) for skip_width, width in zip(skip_widths, widths, strict=True)
+        )
         self.merges = nn.ModuleList(
-            conv_norm_relu(a, b, 3) for a, b in zip(widths, [*widths[1:], widths[-1]], strict=True)
+            conv_norm_relu(width, next_width, kernel=3) for width, next_width in zip(widths, next_widths, strict=True)
         )
-        self.head = nn.Conv2d(widths[-1], outputs, 1)
+        self.head = nn.Conv2d(widths[-1], outputs, kernel_size=1)
 
     def example_inputs(self) -> tuple[Tensor, ...]:
         return (torch.zeros(1, INPUT_SIZE[1], INPUT_SIZE[0], 3, dtype=torch.uint8),)
@@ -121,11 +161,12 @@ class Segmenter(nn.Module):
 
     def encode(self, rgb: Tensor) -> list[Tensor]:
         """Return the trunk's features at strides 4, 8, 16 and 32."""
-        x = functional.hardswish(self.stem((rgb.permute(0, 3, 1, 2).float() - self.mean) * self.per_std))
+        standardised = (rgb.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std
+        x = functional.hardswish(self.stem(standardised))
         skips = []
-        for n, block in enumerate(self.blocks):
+        for index, block in enumerate(self.blocks):
             x = block(x)
-            if n in SKIPS:
+            if index in SKIPS:
                 skips.append(x)
         return [*skips, x]
 
@@ -133,5 +174,5 @@ class Segmenter(nn.Module):
         *skips, x = features
         x = self.context(x + self.position.to(x.dtype))
         for lateral, merge in zip(self.laterals, self.merges, strict=True):
-            x = merge(double(x) + lateral(skips.pop()))
+            x = merge(upsample(x) + lateral(skips.pop()))
         return self.head(x)

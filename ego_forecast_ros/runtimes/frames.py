@@ -1,4 +1,4 @@
-"""Make frames and pictures on the CPU. `cuda.pictures` has the same calls."""
+"""Make frames and pictures on the CPU. `cuda.pictures` does the same on the GPU."""
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import Intrinsics
@@ -19,9 +19,13 @@ class Frames:
         lens: Intrinsics | None = None,
         registration: Registration | None = None,
     ) -> Frame:
+        """Make a frame from a driver's images: RGB colour, and depth in metres, registered to the colour."""
         if depth is None:
             return Frame(stamp_ns, colour.rgb())
-        return Frame(stamp_ns, colour.rgb(), registration(depth.metres()) if registration else depth.metres(), lens)
+        depth_m = depth.metres()
+        if registration:
+            depth_m = registration(depth_m)
+        return Frame(stamp_ns, colour.rgb(), depth_m, lens)
 
 
 ON_CPU = Frames()

@@ -15,6 +15,8 @@ from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, check_choice
 
+CUDA_SUCCESS = 0
+
 
 class Network(Protocol):
     weights: Weights
@@ -30,9 +32,9 @@ class Device:
 
     def __str__(self) -> str:
         running = "running on CUDA" if self.name == "cuda" else "running on the CPU"
-        return (
-            f"{running}; a GPU is present but unused: {self.unused_gpu_reason}" if self.unused_gpu_reason else running
-        )
+        if self.unused_gpu_reason:
+            return f"{running}; a GPU is present but unused: {self.unused_gpu_reason}"
+        return running
 
 
 def load_networks(
@@ -41,16 +43,18 @@ def load_networks(
     """Load networks onto one device. "auto" takes CUDA only if the networks and kernels there agree with the CPU."""
     check_choice("device", device, DEVICES)
     found = find_weights(models)
-    weights, reason = [found[name] for name in names], None
-    if gpu_present():
+    weights = [found[name] for name in names]
+    if not gpu_present():
+        reason = None
+    elif device == "cpu":
         reason = "device is set to cpu"
-        if device != "cpu":
-            try:
-                return _on_cuda(weights)
-            except EgoForecastError:
-                raise
-            except Exception as error:  # a broken install fails in many ways: a CPU-only torch fails an assertion
-                reason = str(error).strip() or repr(error)
+    else:
+        try:
+            return _on_cuda(weights)
+        except EgoForecastError:
+            raise
+        except Exception as error:  # a broken install fails in many ways: a CPU-only torch fails an assertion
+            reason = str(error).strip() or repr(error)
     if device == "cuda":
         raise EgoForecastError(f"device is cuda, but CUDA cannot be used: {reason or 'no NVIDIA GPU and driver found'}")
     return [_on_cpu(one) for one in weights], Device("cpu", reason)
@@ -75,10 +79,12 @@ def _on_cuda(weights: Sequence[Weights]) -> tuple[list[Network], Device]:
 
 
 def gpu_present() -> bool:
-    """Ask the driver, which spares machines without a GPU the import of torch."""
+    """Ask the driver directly, so that a machine without a GPU never has to import torch."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
+    if driver.cuInit(0) != CUDA_SUCCESS:
+        return False
     count = ctypes.c_int()
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+    return driver.cuDeviceGetCount(ctypes.byref(count)) == CUDA_SUCCESS and count.value > 0

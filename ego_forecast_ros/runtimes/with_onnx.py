@@ -20,12 +20,14 @@ class OnnxGraph:
         self._session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_FUSIONS
         )
-        self._names = [argument.name for argument in self._session.get_inputs()]
+        self._input_names = [argument.name for argument in self._session.get_inputs()]
 
     def __call__(self, *inputs: Any) -> Sequence[np.ndarray]:
-        return self._session.run(None, dict(zip(self._names, map(np.asarray, inputs), strict=True)))
+        feed = {name: np.asarray(value) for name, value in zip(self._input_names, inputs, strict=True)}
+        return self._session.run(None, feed)
 
     def keep(self, *inputs: Any) -> np.ndarray:
+        """Return the first output, for another network to read. On CUDA it stays on the GPU."""
         return self(*inputs)[0]
 
 
@@ -33,16 +35,17 @@ class OnnxNetwork(OnnxGraph):
     """A `realtime` preset. On networks this small a second thread costs more than it saves."""
 
     def __init__(self, weights: Weights) -> None:
-        self.weights, path = weights, weights.state_path.with_suffix(".onnx")
+        self.weights = weights
+        path = weights.state_path.with_suffix(".onnx")
         try:
             super().__init__(str(path), threads=1)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EgoForecastError(f"cannot load {path}: {error}") from error
 
     def hold(self, part: np.ndarray) -> np.ndarray:
-        """Return a part in the form that `on_parts` reads most cheaply, for one that will be read many times."""
+        """Prepare a part that `on_parts` will read many times. On CUDA this uploads it."""
         return part
 
     def on_parts(self, parts: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        """Run on a batch of one, which is these parts end to end."""
+        """Run on one sample, whose channels are these parts concatenated."""
         return self(np.concatenate(parts)[None])

@@ -1,6 +1,7 @@
 """Everything that touches the GPU: streams, pinned memory, graphs and kernel launches. Torch owns all memory."""
 
 import gc
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -14,25 +15,28 @@ from torch import Tensor
 
 KERNELS_PATH = Path(__file__).with_name("kernels.cu")
 THREADS_PER_BLOCK = 256
-_capturing = threading.Lock()  # a capture begins by waiting for the whole device, which would break another
+# A capture begins by synchronising the whole device, which would break a capture in another thread.
+_capture_lock = threading.Lock()
 
 
-class Lane:
-    """A stream on the first visible GPU.
+class Stream:
+    """A CUDA stream on the first visible GPU.
 
-    An urgent one's kernels go ahead of the others', and waiting for it spins, which saves the time to wake a thread.
+    A high-priority stream's kernels are scheduled first. Waiting for it spins, which saves the time to wake a thread.
     """
 
     device = torch.device("cuda", 0)
 
-    def __init__(self, urgent: bool = True) -> None:
-        self._stream, self._urgent = torch.cuda.Stream(self.device, priority=-urgent), urgent
+    def __init__(self, high_priority: bool = True) -> None:
+        self._stream = torch.cuda.Stream(self.device, priority=-1 if high_priority else 0)
+        self._high_priority = high_priority
 
     def current(self) -> AbstractContextManager[Any]:
+        """A context in which torch queues its work on this stream."""
         return torch.cuda.stream(self._stream)
 
-    def wait(self) -> None:
-        if self._urgent:
+    def synchronize(self) -> None:
+        if self._high_priority:
             self._stream.synchronize()
         else:
             self._stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
@@ -44,36 +48,43 @@ class Lane:
         """Return a call that repeats all of `work`'s kernels in one launch. `work` must have run once already."""
         graph = torch.cuda.CUDAGraph()
         with (
-            _capturing,
-            _without_collection(),
+            _capture_lock,
+            _without_garbage_collection(),
             torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
         ):
             work()
         return graph.replay
 
 
-class KernelLane(Lane):
-    """CuPy launches on torch's stream, so that the work of both stays in order."""
+class KernelStream(Stream):
+    """A stream that also runs our own kernels. CuPy launches them on torch's stream, so all work stays in order."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._for_cupy = cupy.cuda.ExternalStream(self._stream.cuda_stream)
-        self._module, self._kernels = cupy.RawModule(code=KERNELS_PATH.read_text()), dict[str, Any]()
+        self._cupy_stream = cupy.cuda.ExternalStream(self._stream.cuda_stream)
+        self._module = cupy.RawModule(code=KERNELS_PATH.read_text())
+        self._kernels: dict[str, Any] = {}
 
     def launch(self, name: str, count: int, *arguments: Tensor | int | float) -> None:
-        """Call this while the lane is `current`."""
+        """Run a kernel on `count` threads. Call this inside `current()`."""
         if name not in self._kernels:
             self._kernels[name] = self._module.get_function(name)
-        values = tuple(
-            np.uintp(a.data_ptr()) if isinstance(a, Tensor) else np.float32(a) if isinstance(a, float) else np.int32(a)
-            for a in (count, *arguments)
-        )
-        with self._for_cupy:
-            self._kernels[name]((-(-count // THREADS_PER_BLOCK),), (THREADS_PER_BLOCK,), values)
+        values = tuple(_kernel_argument(argument) for argument in (count, *arguments))
+        blocks = math.ceil(count / THREADS_PER_BLOCK)
+        with self._cupy_stream:
+            self._kernels[name]((blocks,), (THREADS_PER_BLOCK,), values)
+
+
+def _kernel_argument(value: Tensor | int | float) -> np.generic:
+    if isinstance(value, Tensor):
+        return np.uintp(value.data_ptr())
+    if isinstance(value, float):
+        return np.float32(value)
+    return np.int32(value)
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Freeing an old graph in the middle of a capture would break the capture."""
     enabled = gc.isenabled()
     gc.disable()

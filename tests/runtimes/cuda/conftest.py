@@ -19,8 +19,8 @@ def driver(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         if not torch.cuda.is_available():
             kernels = emulated.build(driver.KERNELS_PATH.read_text(), tmp_path_factory.mktemp("kernels"))
-            patch.setattr(emulated.Lane, "kernels", kernels)
-            patch.setattr(driver, "Lane", emulated.Lane)
-            patch.setattr(driver, "KernelLane", emulated.Lane)
+            patch.setattr(emulated.Stream, "kernels", kernels)
+            patch.setattr(driver, "Stream", emulated.Stream)
+            patch.setattr(driver, "KernelStream", emulated.Stream)
             patch.setattr(select, "gpu_present", lambda: True)
         yield driver

@@ -34,16 +34,16 @@ def build(source, folder):
     return ctypes.CDLL(str(folder / "kernels.so"))
 
 
-class Lane:
+class Stream:
     device, kernels = torch.device("cpu"), None
 
-    def __init__(self, urgent=True):
+    def __init__(self, high_priority=True):
         pass
 
     def current(self):
         return nullcontext()
 
-    def wait(self):
+    def synchronize(self):
         pass
 
     def pinned(self, shape, dtype):

@@ -16,7 +16,7 @@ LENS = Intrinsics(300, 300, 159.5, 119.5)
 
 @pytest.fixture(scope="module")
 def gpu(driver):
-    return CudaFrames(driver.KernelLane())
+    return CudaFrames(driver.KernelStream())
 
 
 def noise(width, height, channels=3):
@@ -30,7 +30,7 @@ def test_every_kernel_compiles_for_old_and_new_gpus(driver):
         program = nvrtc.createProgram(driver.KERNELS_PATH.read_text(), "kernels.cu", (), ())
         nvrtc.compileProgram(program, [f"-arch={architecture}"])
         assert not nvrtc.getProgramLog(program)
-        assert b"drop_points" in nvrtc.getCUBIN(program)
+        assert b"project_points" in nvrtc.getCUBIN(program)
 
 
 @pytest.mark.parametrize("encoding", COLOUR_ENCODINGS)
