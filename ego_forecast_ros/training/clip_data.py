@@ -16,6 +16,9 @@ from ego_forecast_ros.support.windows import resample
 from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.training.segmenter.data import find_clips
 
+MIN_CLIP_STEPS = 2 * FUTURE_STEPS  # a second of past, and one of future
+STAMP_TOLERANCE_NS = 1000  # so that rounding does not lose a clip's last frame
+
 
 class Clip(NamedTuple):
     """Rows are a thirtieth of a second apart, whatever the video's rate."""
@@ -26,20 +29,27 @@ class Clip(NamedTuple):
 
 def perceive_clips(run: Run) -> list[list[Clip]]:
     """Return training and validation clips."""
-    segmenter, splits = run.earlier_model("segmenter"), []
+    segmenter = run.earlier_model("segmenter")
+    splits = []
     for paths in find_clips(run.dataset, "*.mp4"):
         clips = (_perceive(path, segmenter) for path in progress(paths, "reading clips"))
-        splits.append([clip for clip in clips if len(clip.palms) > 2 * FUTURE_STEPS])
+        splits.append([clip for clip in clips if len(clip.palms) > MIN_CLIP_STEPS])
     if not all(splits):
         raise EgoForecastError(f"{run.dataset} needs clips of over two seconds, for both training and validation")
     return splits
 
 
 def _perceive(path: Path, segmenter: Network) -> Clip:
-    finder, flow, rows = HandFinder(segmenter), Flow(), []
+    finder = HandFinder(segmenter)
+    flow = Flow()
+    rows = []
     for frame in read_video(path):
         hands = finder.step(frame)
-        rows.append((frame.stamp_ns, hands.palms, frame_features(hands, flow.step(frame.stamp_ns, hands.grey))))
+        features = frame_features(hands, flow.step(frame.stamp_ns, hands.grey))
+        rows.append((frame.stamp_ns, hands.palms, features))
     stamps_ns, palms, features = map(np.array, zip(*rows, strict=True))
-    wanted_ns = np.arange(stamps_ns[0], stamps_ns[-1] + 1000, NS_PER_S / STEP_HZ)
-    return Clip(resample(stamps_ns, palms, wanted_ns), resample(stamps_ns, features, wanted_ns).astype(np.float16))
+    step_stamps_ns = np.arange(stamps_ns[0], stamps_ns[-1] + STAMP_TOLERANCE_NS, NS_PER_S / STEP_HZ)
+    return Clip(
+        palms=resample(stamps_ns, palms, step_stamps_ns),
+        features=resample(stamps_ns, features, step_stamps_ns).astype(np.float16),
+    )

@@ -1,54 +1,61 @@
-"""The one training loop: schedule, gradients across processes, progress, validation, checkpoints and resumption."""
+"""The training loop that every recipe shares: learning rates, gradient steps, validation and checkpoints."""
 
-import logging
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, distributed, nn
-from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.networks.weights import FORMAT_VERSION
-from ego_forecast_ros.support.files import replacing
+from ego_forecast_ros.training.checkpoint import Checkpoint
+from ego_forecast_ros.training.reporting import Figures, Reporter
 from ego_forecast_ros.training.run import Run
 
-VALIDATIONS_PER_RUN, MIN_STEPS_BETWEEN_VALIDATIONS = 20, 10
+VALIDATIONS_PER_RUN = 20
+MIN_STEPS_BETWEEN_VALIDATIONS = 10
 MAX_UNSAVED_S = 300
-FINE_TUNING_RATE = 0.2  # of the rate from scratch
-log = logging.getLogger(__name__)
+FINE_TUNING_RATE = 0.2  # as a fraction of the learning rate from scratch
+MAX_GRADIENT_NORM = 2.0
 
-Figures = dict[str, float]
-Schedule = Callable[[int, int], float]  # from a step, counted from 0, and the number of steps, to a share of the rate
+WARM_UP_FRACTION = 0.03
+# The cosine falls from the peak learning rate to a hundredth of it.
+COSINE_MEAN = 0.505
+COSINE_AMPLITUDE = 0.495
+
+# Maps a step, counted from 0, and the number of steps to a fraction of the peak learning rate.
+Schedule = Callable[[int, int], float]
 
 
 def warm_cosine(step: int, steps: int) -> float:
-    share = (step + 1) / steps
-    return min(1, share / 0.03) * (0.505 + 0.495 * math.cos(math.pi * share))
+    """A linear warm-up, then a cosine decay."""
+    progress = (step + 1) / steps
+    warm_up = min(1, progress / WARM_UP_FRACTION)
+    return warm_up * (COSINE_MEAN + COSINE_AMPLITUDE * math.cos(math.pi * progress))
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float = 2.0) -> float:
-    """Take one gradient step, averaged over all processes."""
+def gradient_step(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float = MAX_GRADIENT_NORM) -> float:
+    """Update only this optimiser's parameters, with gradients averaged over all processes. Return the loss."""
     optimiser.zero_grad()
-    parameters = [p for group in optimiser.param_groups for p in group["params"]]
+    parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
     loss.backward(inputs=parameters)
-    gradients = [p.grad for p in parameters if p.grad is not None]
     if distributed.is_initialized():
-        flat = torch.cat([gradient.reshape(-1) for gradient in gradients]) / distributed.get_world_size()
-        distributed.all_reduce(flat)
-        for gradient, part in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
-            gradient.copy_(part.view(gradient.shape))
-    if not nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
+        _average_over_processes([parameter.grad for parameter in parameters if parameter.grad is not None])
+    norm = nn.utils.clip_grad_norm_(parameters, max_norm)
+    if not norm.isfinite():
         raise EgoForecastError("training diverged: a gradient is not finite; the last checkpoint is kept")
     optimiser.step()
     return loss.item()
+
+
+def _average_over_processes(gradients: list[Tensor]) -> None:
+    """In place, and in one message."""
+    flat = torch.cat([gradient.reshape(-1) for gradient in gradients]) / distributed.get_world_size()
+    distributed.all_reduce(flat)
+    sizes = [gradient.numel() for gradient in gradients]
+    for gradient, average in zip(gradients, flat.split(sizes), strict=True):
+        gradient.copy_(average.view(gradient.shape))
 
 
 def fit(
@@ -59,71 +66,52 @@ def fit(
     update: Callable[[int], Figures],
     validate: Callable[[], Figures],
 ) -> None:
-    """Call `update` with each step. The first process validates, reports and saves; a stopped run resumes."""
-    scale = FINE_TUNING_RATE if run.start else 1
-    peaks = {optimiser: [scale * group["lr"] for group in optimiser.param_groups] for optimiser in optimisers}
-    parts: list[Any] = [network, *optimisers]
-    leads = run.rank == 0
-    recipe = [FORMAT_VERSION, run.options.command(steps), str(run.dataset.root.resolve())]
-    start, saved_s, losses = _resume(run, recipe, parts), time.monotonic(), defaultdict(list)
+    """Call `update` with each step, starting from the checkpoint if there is one.
+
+    Only the first process validates, reports and saves.
+    """
+    learning_rates = _LearningRates(optimisers, FINE_TUNING_RATE if run.start else 1)
+    checkpoint = Checkpoint(run, steps, [network, *optimisers])
+    first_step = checkpoint.restore()
+    saved_s = time.monotonic()
+    validation_period = max(steps // VALIDATIONS_PER_RUN, MIN_STEPS_BETWEEN_VALIDATIONS)
     network.train()
     with ExitStack() as stack:
-        stack.enter_context(logging_redirect_tqdm())
-        bar = stack.enter_context(
-            tqdm(total=steps, initial=start, desc=run.options.model, disable=None if leads else True)
-        )
-        if leads:
-            curves = stack.enter_context(
-                SummaryWriter(run.options.out / "curves" / run.options.model, purge_step=start + 1)
-            )
-        for step in range(start, steps):
-            for optimiser, schedule in optimisers.items():
-                for group, peak in zip(optimiser.param_groups, peaks[optimiser], strict=True):
-                    group["lr"] = peak * schedule(step, steps)
-            torch.manual_seed(run.rng(step).integers(2**63))  # for dropout
-            latest = update(step)
-            if not leads:
+        reporter = Reporter(run.options, first_step, steps, stack) if run.rank == 0 else None
+        for step in range(first_step, steps):
+            learning_rates.set(step, steps)
+            torch.manual_seed(run.rng(step).integers(2**63))  # so that a resumed run has the same dropout
+            losses = update(step)
+            if reporter is None:
                 continue
-            bar.update()
-            for name, value in latest.items():
-                losses[name].append(value)
-                curves.add_scalar(f"training/{name}", value, step + 1)
-            due = (step + 1) % max(steps // VALIDATIONS_PER_RUN, MIN_STEPS_BETWEEN_VALIDATIONS) == 0
-            if due:
-                with torch.no_grad():
-                    network.eval()
-                    scores = validate()
-                    network.train()
-                for name, value in scores.items():
-                    curves.add_scalar(f"validation/{name}", value, step + 1)
-                figures = {name: float(np.mean(values)) for name, values in losses.items()} | scores
-                losses.clear()
-                log.info("step %d/%d: %s", step + 1, steps, ", ".join(f"{k} {v:.3f}" for k, v in figures.items()))
-            if due or time.monotonic() - saved_s > MAX_UNSAVED_S:
-                with replacing(run.checkpoint_path) as file:
-                    torch.save({"recipe": recipe, "step": step + 1, "states": [p.state_dict() for p in parts]}, file)
+            steps_done = step + 1
+            reporter.add_losses(steps_done, losses)
+            validation_due = steps_done % validation_period == 0
+            if validation_due:
+                reporter.add_scores(steps_done, _validate(network, validate))
+            if validation_due or time.monotonic() - saved_s > MAX_UNSAVED_S:
+                checkpoint.save(steps_done)
                 saved_s = time.monotonic()
-                curves.flush()
+                reporter.flush()
     network.eval()
 
 
-def _resume(run: Run, recipe: list[Any], parts: Sequence[Any]) -> int:
-    """Only the first process reads the checkpoint, because other hosts may not share its disk."""
-    shared: list[Any] = [None]
-    if run.rank == 0 and run.checkpoint_path.exists():
-        try:
-            shared[0] = torch.load(run.checkpoint_path, map_location="cpu", weights_only=True)
-        except Exception as error:  # a file that is not a checkpoint fails in many ways
-            raise EgoForecastError(f"{run.checkpoint_path} is not a checkpoint of `ego-forecast train`") from error
-        if shared[0].get("recipe") != recipe:
-            raise EgoForecastError(
-                f"{run.checkpoint_path} is from another run, {shared[0].get('recipe')}; use another --out"
-            )
-        log.info("resuming at step %d", shared[0]["step"])
-    if distributed.is_initialized():
-        distributed.broadcast_object_list(shared)
-    if shared[0] is None:
-        return 0
-    for part, state in zip(parts, shared[0]["states"], strict=True):
-        part.load_state_dict(state)
-    return shared[0]["step"]
+class _LearningRates:
+    """Each parameter group's initial learning rate, times `scale`, is the peak of its schedule."""
+
+    def __init__(self, schedules: dict[torch.optim.Optimizer, Schedule], scale: float) -> None:
+        self._schedules = schedules
+        self._peaks = {optimiser: [scale * group["lr"] for group in optimiser.param_groups] for optimiser in schedules}
+
+    def set(self, step: int, steps: int) -> None:
+        for optimiser, schedule in self._schedules.items():
+            for group, peak in zip(optimiser.param_groups, self._peaks[optimiser], strict=True):
+                group["lr"] = peak * schedule(step, steps)
+
+
+@torch.no_grad()
+def _validate(network: nn.Module, validate: Callable[[], Figures]) -> Figures:
+    network.eval()
+    scores = validate()
+    network.train()
+    return scores

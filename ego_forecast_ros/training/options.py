@@ -9,7 +9,8 @@ PRESETS = ("realtime", "paper")
 BACKBONES = {"usst": ("resnet18", "vit"), "usst_image": ("resnet18", "vit"), "egogan": ("resnet50", "resnet101")}
 TARGETS = ("global", "local")
 CONVERGENCES = ("published", "quick")
-SHIPPED = "shipped"
+SHIPPED = "shipped"  # the value of `init` that names the shipped weights
+ALWAYS_IN_COMMAND = ("model", "data", "out", "steps", "seed")
 
 
 @dataclass(frozen=True)
@@ -48,19 +49,21 @@ class Options:
             "adversarial_masks": self.model == "egogan",
             "prune": self.model == "segmenter",
         }
-        for name, fits in applies.items():
-            if getattr(self, name) and not fits:
-                tuned = " when fine-tuning" if self.init else ""
-                raise EgoForecastError(f"{self._flag(name)} does not apply to {preset} {self.model}{tuned}")
+        for name, applicable in applies.items():
+            if getattr(self, name) and not applicable:
+                condition = " when fine-tuning" if self.init else ""
+                raise EgoForecastError(f"{self._flag(name)} does not apply to {preset} {self.model}{condition}")
 
     def command(self, steps: int) -> str:
         """The command that repeats this run, without this machine's paths."""
-        said = ("model", "data", "out", "steps", "seed")
-        extras = [self._flag(f.name) for f in fields(self) if f.name not in said and getattr(self, f.name)]
-        return " ".join(
-            [f"ego-forecast train {self.model} --data DATA --out OUT --steps {steps} --seed {self.seed}", *extras]
-        )
+        words = [f"ego-forecast train {self.model} --data DATA --out OUT --steps {steps} --seed {self.seed}"]
+        for field in fields(self):
+            if field.name not in ALWAYS_IN_COMMAND and getattr(self, field.name):
+                words.append(self._flag(field.name))
+        return " ".join(words)
 
     def _flag(self, name: str) -> str:
-        value, flag = getattr(self, name), "--" + name.replace("_", "-")
+        """An option as it is typed. A path is reduced to its last component."""
+        flag = "--" + name.replace("_", "-")
+        value = getattr(self, name)
         return flag if value is True else f"{flag} {Path(str(value)).name}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +20,27 @@ from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.training.options import Options
 
 FINE_TUNING_STEPS = 600
-MAX_WORKERS = 14
+MAX_WORKERS = 14  # processes that make batches beside a GPU
 Batch = TypeVar("Batch")
+
+
+@contextmanager
+def torch_session(seed: int) -> Iterator[None]:
+    """Set torch up for training, and join the other processes if torchrun started this one."""
+    has_gpu = torch.cuda.is_available()
+    has_peers = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if has_gpu:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    if has_peers:
+        distributed.init_process_group("nccl" if has_gpu else "gloo")
+    torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # weights that have decayed to denormals slow the CPU many times over
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        if has_peers:
+            distributed.destroy_process_group()
 
 
 @dataclass(frozen=True)
@@ -46,10 +66,13 @@ class Run:
         return self.options.out / f"{self.options.model}.checkpoint"
 
     def steps(self, from_scratch: int) -> int:
-        return self.options.steps or (min(FINE_TUNING_STEPS, from_scratch) if self.start else from_scratch)
+        """The number of steps to train for, given the recipe's default for training from scratch."""
+        if self.options.steps:
+            return self.options.steps
+        return min(FINE_TUNING_STEPS, from_scratch) if self.start else from_scratch
 
     def batch_size(self, default: int) -> int:
-        """This process's share of the batch."""
+        """This process's part of the batch."""
         total = self.options.batch_size or default
         if total % self.processes:
             raise EgoForecastError(
@@ -58,50 +81,63 @@ class Run:
         return total // self.processes
 
     def rng(self, step: int | None = None) -> np.random.Generator:
-        """For setting up, the same in every process; for a step, the same on every run."""
-        return np.random.default_rng(self.options.seed if step is None else [self.options.seed, step, self.rank])
+        """Without a step, a generator that is the same in every process, for setting up.
+
+        With one, a generator for that step and this process alone, so that a resumed run draws the same batches.
+        """
+        if step is None:
+            return np.random.default_rng(self.options.seed)
+        return np.random.default_rng([self.options.seed, step, self.rank])
 
     def epoch_batch(self, step: int, size: int, count: int) -> list[int]:
-        """This process's `size` of `count` samples, such that each epoch shows each sample once."""
-        epochs, places = np.divmod((step * self.processes + self.rank) * size + np.arange(size), count)
-        orders = {
-            epoch: np.random.default_rng([self.options.seed, epoch]).permutation(count)
-            for epoch in set(epochs.tolist())
-        }
-        return [int(orders[epoch][place]) for epoch, place in zip(epochs.tolist(), places, strict=True)]
+        """Pick this process's `size` indices among `count` samples, such that each epoch shows each sample once."""
+        first = (step * self.processes + self.rank) * size
+        positions = [divmod(first + offset, count) for offset in range(size)]
+        epochs = {epoch for epoch, _ in positions}
+        orders = {epoch: np.random.default_rng([self.options.seed, epoch]).permutation(count) for epoch in epochs}
+        return [int(orders[epoch][position]) for epoch, position in positions]
 
     def batches(self, make: Callable[[int], Batch], steps: int) -> Callable[[int], Batch]:
-        """Wrap `make`, for calls with each step in turn. Beside a GPU the spare cores make the batches ahead."""
-        workers = min((os.cpu_count() or 1) // self.processes - 1, MAX_WORKERS) if self.device.type == "cuda" else 0
-        if workers < 1:
+        """Wrap `make`, which must then be called with consecutive steps. Beside a GPU, spare cores prefetch."""
+        spare_cores = (os.cpu_count() or 1) // self.processes - 1
+        if self.device.type != "cuda" or spare_cores < 1:
             return make
-        coming: list[Iterator[Batch]] = []
+        prefetched: Iterator[Batch] | None = None
 
         def take(step: int) -> Batch:
-            if not coming:
-                arguments: dict[str, Any] = {"dataset": range(step, steps), "batch_size": None, "collate_fn": make}
-                coming.append(iter(DataLoader(**arguments, num_workers=workers, multiprocessing_context="fork")))
-            return next(coming[0])
+            nonlocal prefetched
+            if prefetched is None:  # the first step is known only now, since the run may have resumed
+                loader: DataLoader = DataLoader(
+                    range(step, steps),  # type: ignore[arg-type]
+                    batch_size=None,
+                    collate_fn=make,  # type: ignore[arg-type]
+                    num_workers=min(spare_cores, MAX_WORKERS),
+                    multiprocessing_context="fork",
+                )
+                prefetched = iter(loader)
+            return next(prefetched)
 
         return take
 
     def network(self, kind: Any, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """Return the network to train and its configuration, which are the starting weights' if there are any."""
-        network = load_network(self.start) if self.start else kind(**config)
-        return network.to(self.device), self.start.config if self.start else config
+        """Return the network to train and its configuration. Starting weights override `kind` and `config`."""
+        if self.start:
+            return load_network(self.start).to(self.device), self.start.config
+        return kind(**config).to(self.device), config
 
     def earlier_model(self, name: str) -> Network:
         """The model of that name in the run's own folder, or else the shipped one."""
-        out = self.options.out
-        return load_networks([name], models=out if (out / f"{name}.json").exists() else None)[0][0]
+        trained_here = (self.options.out / f"{name}.json").exists()
+        (network,), _ = load_networks([name], models=self.options.out if trained_here else None)
+        return network
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
 
-    def mixed_precision(self, on_cpu: bool = True) -> torch.autocast:
-        """bfloat16 where the hardware has it; emulated, it is far slower than float32."""
+    def mixed_precision(self) -> torch.autocast:
+        """Use bfloat16 where the hardware has it. Emulated bfloat16 is far slower than float32."""
         if self.device.type == "cuda":
             supported = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            supported = on_cpu and torch.cpu._is_avx512_bf16_supported()
+            supported = torch.cpu._is_avx512_bf16_supported()
         return torch.autocast(self.device.type, torch.bfloat16, enabled=supported)

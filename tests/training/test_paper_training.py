@@ -88,7 +88,7 @@ def test_each_variant_makes_its_updates_in_order_and_in_isolation(head_motion, a
         ]
         reached.append([name for name in touched if not name.endswith("judge")] or touched)
 
-    monkeypatch.setattr(adversarial, "descend", reach)
+    monkeypatch.setattr(adversarial, "gradient_step", reach)
     network.decoder[0].register_forward_pre_hook(lambda _, inputs: decoded.append(inputs[0][:, :6]))
     inputs, masks, motion = (
         torch.rand(2, *shape, device=run.device) for shape in ((26, 48, 64), (6, 48, 64), (6, 3, 4))

@@ -1,4 +1,4 @@
-"""EgoGAN's alternating, isolated updates, for both presets and every variant."""
+"""EgoGAN's alternating updates of discriminator, generator and mask network, for both presets and every variant."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -9,12 +9,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from ego_forecast_ros.networks.egogan import Discriminator, FutureMasks
 from ego_forecast_ros.settings import HEAD_MOTIONS
-from ego_forecast_ros.training.loop import Figures, Schedule, descend
+from ego_forecast_ros.training.loop import Schedule, gradient_step
+from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
 
-L1_WEIGHT = 10
+L1_WEIGHT = 10  # of the head motion's error, against its adversarial loss
 MASK_ADVERSARY_WEIGHT = 0.01  # the paper gives none
-MASK_JUDGE_WIDTH = 16
+MASK_DISCRIMINATOR_WIDTH = 16
 ADAM_BETAS = (0.5, 0.999)
 
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
@@ -24,65 +25,96 @@ class MaskBatch(NamedTuple):
     inputs: Tensor
     targets: Tensor  # shaped as the logits
     masks: Tensor  # (B, horizons x hands, H, W)
-    motion: Tensor
+    motion: Tensor  # the true future head motion
 
 
 def egogan_network(run: Run, kind: Any, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Build either preset, for the dataset's horizons and the chosen variant."""
     horizons_s = list(run.dataset.horizons_s)
-    network, config = run.network(kind, config | {"head_motion": HEAD_MOTIONS[0], "horizons_s": horizons_s})
+    defaults = config | {"head_motion": HEAD_MOTIONS[0], "horizons_s": horizons_s}
+    network, config = run.network(kind, defaults)
     network.head_motion = run.options.head_motion or config["head_motion"]
     return network, config | {"head_motion": network.head_motion, "horizons_s": horizons_s}
 
 
 class Adversaries(nn.Module):
-    """Motion never trains the encoder, and masks never train the generator."""
+    """A network with its discriminators.
 
-    def __init__(self, run: Run, network: FutureMasks, motion_judge: nn.Module, mask_channels: int) -> None:
+    The updates are isolated: the head motion's loss never trains the encoder, nor the masks' loss the generator.
+    """
+
+    def __init__(self, run: Run, network: FutureMasks, motion_discriminator: nn.Module, mask_channels: int) -> None:
         super().__init__()
-        self._run, self.network, self.motion_judge = run, network, motion_judge
-        self.mask_judge = Discriminator(mask_channels, MASK_JUDGE_WIDTH, kernel=4, stride=4)
+        self._run = run
+        # These three names are keys in saved checkpoints.
+        self.network = network
+        self.motion_judge = motion_discriminator
+        self.mask_judge = Discriminator(mask_channels, MASK_DISCRIMINATOR_WIDTH, kernel=4, stride=4)
         self.to(run.device)
 
     def set_optimisers(
-        self, masks: torch.optim.Optimizer, generator: MakeOptimiser, judge: MakeOptimiser, schedule: Schedule
+        self,
+        mask_optimiser: torch.optim.Optimizer,
+        for_generator: MakeOptimiser,
+        for_discriminator: MakeOptimiser,
+        schedule: Schedule,
     ) -> dict[torch.optim.Optimizer, Schedule]:
-        """`schedule` is for the generator and the discriminators; the caller adds the masks' own."""
-        self._for_masks, self._for_generator = masks, generator(self.network.generator.parameters())
-        self._for_motion_judge, self._for_mask_judge = (
-            judge(j.parameters()) for j in (self.motion_judge, self.mask_judge)
-        )
-        return dict.fromkeys([self._for_generator, self._for_motion_judge, self._for_mask_judge], schedule)
+        """Return the generator's and the discriminators' optimisers, each with `schedule`."""
+        self._mask_optimiser = mask_optimiser
+        self._generator_optimiser = for_generator(self.network.generator.parameters())
+        self._motion_discriminator_optimiser = for_discriminator(self.motion_judge.parameters())
+        self._mask_discriminator_optimiser = for_discriminator(self.mask_judge.parameters())
+        made = [self._generator_optimiser, self._motion_discriminator_optimiser, self._mask_discriminator_optimiser]
+        return dict.fromkeys(made, schedule)
 
     def update(self, batch: MaskBatch, mask_weight: float, max_norm: float) -> Figures:
-        network, losses = self.network, {}
         with self._run.mixed_precision():
-            features = network.encode(batch.inputs)
-            motion = network.motion(features, batch.motion).float()
-            logits = network.decode(features, motion.detach()).float()
-        if network.head_motion in ("gan", "regressed"):
-            loss = L1_WEIGHT * (motion - batch.motion).abs().mean()
-            if network.head_motion == "gan":
-                losses["discriminator"] = descend(
-                    self._for_motion_judge, _judged(self.motion_judge, batch.motion, motion), max_norm
-                )
-                loss = loss + softplus(-self.motion_judge(motion)).mean()
-            losses["generator"] = descend(self._for_generator, loss, max_norm)
+            features = self.network.encode(batch.inputs)
+            motion = self.network.motion(features, batch.motion).float()
+            logits = self.network.decode(features, motion.detach()).float()
+        losses: Figures = {}
+        if self.network.head_motion in ("gan", "regressed"):
+            losses |= self._update_generator(motion, batch.motion, max_norm)
+        return losses | self._update_masks(logits, batch, mask_weight, max_norm)
+
+    def _update_generator(self, motion: Tensor, true_motion: Tensor, max_norm: float) -> Figures:
+        losses = {}
+        loss = L1_WEIGHT * (motion - true_motion).abs().mean()
+        if self.network.head_motion == "gan":
+            discriminator_loss = _discriminator_loss(self.motion_judge, true_motion, motion)
+            losses["discriminator"] = gradient_step(self._motion_discriminator_optimiser, discriminator_loss, max_norm)
+            loss = loss + _adversarial_loss(self.motion_judge, motion)
+        losses["generator"] = gradient_step(self._generator_optimiser, loss, max_norm)
+        return losses
+
+    def _update_masks(self, logits: Tensor, batch: MaskBatch, weight: float, max_norm: float) -> Figures:
+        losses = {}
         loss = binary_cross_entropy_with_logits(logits, batch.targets)
         if self._run.options.adversarial_masks:
-            masks = network.probabilities(logits).flatten(1, 2)
-            losses["mask discriminator"] = descend(
-                self._for_mask_judge, _judged(self.mask_judge, batch.masks, masks), max_norm
-            )
-            loss = loss + MASK_ADVERSARY_WEIGHT * softplus(-self.mask_judge(masks)).mean()
-        return losses | {"masks": descend(self._for_masks, mask_weight * loss, max_norm)}
+            masks = self.network.probabilities(logits).flatten(1, 2)
+            discriminator_loss = _discriminator_loss(self.mask_judge, batch.masks, masks)
+            optimiser = self._mask_discriminator_optimiser
+            losses["mask discriminator"] = gradient_step(optimiser, discriminator_loss, max_norm)
+            loss = loss + MASK_ADVERSARY_WEIGHT * _adversarial_loss(self.mask_judge, masks)
+        losses["masks"] = gradient_step(self._mask_optimiser, weight * loss, max_norm)
+        return losses
 
 
 def mask_parameters(network: FutureMasks) -> list[tuple[str, nn.Parameter]]:
-    """The encoder's and decoder's."""
-    named = network.named_parameters()
-    return [(name, p) for name, p in named if p.requires_grad and not name.startswith(("generator", "discriminator"))]
+    """The encoder's and the decoder's trainable parameters, with their names."""
+    return [
+        (name, parameter)
+        for name, parameter in network.named_parameters()
+        if parameter.requires_grad and not name.startswith(("generator", "discriminator"))
+    ]
 
 
-def _judged(judge: nn.Module, real: Tensor, made: Tensor) -> Tensor:
-    return (softplus(-judge(real)).mean() + softplus(judge(made.detach())).mean()) / 2
+def _discriminator_loss(discriminator: nn.Module, real: Tensor, generated: Tensor) -> Tensor:
+    on_real = softplus(-discriminator(real)).mean()
+    on_generated = softplus(discriminator(generated.detach())).mean()
+    return (on_real + on_generated) / 2
+
+
+def _adversarial_loss(discriminator: nn.Module, generated: Tensor) -> Tensor:
+    """The non-saturating loss, which falls as the discriminator takes `generated` for real."""
+    return softplus(-discriminator(generated)).mean()

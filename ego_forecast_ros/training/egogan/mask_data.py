@@ -1,4 +1,4 @@
-"""Moments for `realtime` EgoGAN to learn from: cut from any clip, or given by a dataset."""
+"""Training samples for `realtime` EgoGAN: cut from any clip, or given by a dataset."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,73 +17,115 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS
 from ego_forecast_ros.training.clip_data import Clip
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster
 
+# The augmentation's ranges are empirical.
 MAX_ZOOM = 2.2
+STRETCH_LOG_STD = 0.1
+# Where a crop lies, as a fraction of how far it can move. Hands are mostly low in the image, so crops are too.
+CROP_X_RANGE = (0.2, 0.8)
+CROP_Y_RANGE = (0.5, 1)
+MIRROR_PROBABILITY = 0.5
+SWAPPED_HANDS = [1, 0, 2, 3]  # a frame's channels, with the left and the right mask exchanged
 
 
-class Moment(NamedTuple):
-    past: np.ndarray  # (6, 4, 48, 64) float16
+class Sample(NamedTuple):
+    past: np.ndarray  # (6, 4, 48, 64) float16: the frames' running mean, then the past frames
     palm_offsets: np.ndarray  # (2, 30, 2), as forecast live
     masks: np.ndarray  # (3, 2, 48, 64) float16, in the future
     flow: np.ndarray  # (30, 2, 3, 4), of the future background
 
 
-class Moments(NamedTuple):
-    """One clip's."""
+class ClipSamples(NamedTuple):
+    """One clip's samples, which are made on demand."""
 
-    at: Callable[[int], Moment]
+    at: Callable[[int], Sample]
     length: int
 
 
-def cut_moments(clip: Clip, usst_image: Network) -> Moments:
+def samples_from_video(clip: Clip, usst_image: Network) -> ClipSamples:
+    """One sample for each step that has a second of future."""
     forecaster = ImageForecaster(usst_image)
-    offsets = [forecaster.step(n * NS_PER_S // STEP_HZ, palms) for n, palms in enumerate(clip.palms)]
+    palm_offsets = [forecaster.step(step * NS_PER_S // STEP_HZ, palms) for step, palms in enumerate(clip.palms)]
     features = clip.features.astype(np.float32)
-    flow = background_flow(features[:, 2:], features[:, :2].sum(1, keepdims=True), MOTION_SIZE)
-    habit = Habit()
-    habits = [habit.step(n * STEP_NS, each).astype(np.float16) for n, each in enumerate(features[:-FUTURE_STEPS])]
+    either_hand = features[:, :2].sum(1, keepdims=True)
+    flow = background_flow(features[:, 2:], either_hand, MOTION_SIZE)
+    running_mean = Habit()
+    means = [
+        running_mean.step(step * STEP_NS, frame).astype(np.float16)
+        for step, frame in enumerate(features[:-FUTURE_STEPS])
+    ]
 
-    def at(now: int) -> Moment:
-        past, future = clip.features[np.maximum(now - PAST_AGES_STEPS, 0)], np.add(now, MASK_HORIZON_STEPS)
-        past = np.concatenate([habits[now][None], past])
-        return Moment(past, offsets[now], clip.features[future, :2], flow[now + 1 : now + 1 + FUTURE_STEPS])
+    def at(now: int) -> Sample:
+        past_steps = np.maximum(now - PAST_AGES_STEPS, 0)
+        future_steps = np.add(now, MASK_HORIZON_STEPS)
+        return Sample(
+            past=np.concatenate([means[now][None], clip.features[past_steps]]),
+            palm_offsets=palm_offsets[now],
+            masks=clip.features[future_steps, :2],
+            flow=flow[now + 1 : now + 1 + FUTURE_STEPS],
+        )
 
-    return Moments(at, len(offsets) - FUTURE_STEPS)
-
-
-def given_moment(clip: MaskClip, segmenter: Network, usst_image: Network) -> Moments:
-    seen, (masks, motion) = replay(clip, segmenter, usst_image), clip.future()
-    masks = split_by_hand(resize_maps(masks, GRID_SIZE), seen.past[-1, :2]).astype(np.float16)
-    flow = flow_from_paper(resize_maps(motion, MOTION_SIZE), seen.aspect)
-    moment = Moment(seen.past.astype(np.float16), seen.palm_offsets, masks, flow)
-    return Moments(lambda _: moment, 1)
+    return ClipSamples(at, len(means))
 
 
-def to_sample(moment: Moment, config: dict[str, Any], rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
-    """Return inputs, future masks and future head motion; with `rng`, mirrored and cropped at random."""
-    past, masks = (torch.from_numpy(maps).float().numpy() for maps in (moment.past, moment.masks))  # NumPy is slower
-    offsets, motion = moment.palm_offsets, moment.flow
+def sample_from_dataset(clip: MaskClip, segmenter: Network, usst_image: Network) -> ClipSamples:
+    """A dataset labels one future for each clip, with one mask for both hands."""
+    observed = replay(clip, segmenter, usst_image)
+    masks, motion = clip.future()
+    current_masks = observed.past[-1, :2]
+    sample = Sample(
+        past=observed.past.astype(np.float16),
+        palm_offsets=observed.palm_offsets,
+        masks=split_by_hand(resize_maps(masks, GRID_SIZE), current_masks).astype(np.float16),
+        flow=flow_from_paper(resize_maps(motion, MOTION_SIZE), observed.aspect),
+    )
+    return ClipSamples(lambda _: sample, 1)
+
+
+def to_arrays(sample: Sample, config: dict[str, Any], rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
+    """Return the network's input, the future masks and the future head motion. With `rng`, they are augmented."""
+    sample = sample._replace(past=_to_float32(sample.past), masks=_to_float32(sample.masks))
     if rng is not None:
-        zoom = (MAX_ZOOM ** rng.random() ** 2 * np.exp(abs(rng.normal(0, 0.1, 2)))).astype(np.float32)
-        # Hands are mostly low in the picture, so crops are too.
-        corner = (1 - 1 / zoom) * (rng.uniform(0.2, 0.8), rng.uniform(0.5, 1))
-        if rng.random() < 0.5:
-            past, masks, offsets = past[:, [1, 0, 2, 3]], masks[:, ::-1], offsets[::-1]
-            corner[0], zoom[0] = corner[0] + 1 / zoom[0], -zoom[0]
-        past, masks, motion = (_crop(maps, corner, zoom) for maps in (past, masks, motion))
-        past[:, 2:] *= zoom[:, None, None]
-        offsets, motion = offsets * zoom, motion * zoom[:, None, None]
-    return assemble(past, offsets, config), masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1), realtime_motion(motion)
+        sample = _crop_and_mirror(sample, rng)
+    inputs = assemble(sample.past, sample.palm_offsets, config)
+    masks = sample.masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1)
+    return inputs, masks, realtime_motion(sample.flow)
+
+
+def _to_float32(maps: np.ndarray) -> np.ndarray:
+    return torch.from_numpy(maps).float().numpy()  # NumPy's own conversion from float16 is slower
+
+
+def _crop_and_mirror(sample: Sample, rng: np.random.Generator) -> Sample:
+    past, palm_offsets, masks, flow = sample
+    uniform_zoom = MAX_ZOOM ** (rng.random() ** 2)
+    stretch = np.exp(abs(rng.normal(0, STRETCH_LOG_STD, 2)))
+    zoom = (uniform_zoom * stretch).astype(np.float32)
+    corner = (1 - 1 / zoom) * (rng.uniform(*CROP_X_RANGE), rng.uniform(*CROP_Y_RANGE))
+    if rng.random() < MIRROR_PROBABILITY:
+        past = past[:, SWAPPED_HANDS]
+        masks = masks[:, ::-1]
+        palm_offsets = palm_offsets[::-1]
+        corner[0] += 1 / zoom[0]
+        zoom[0] = -zoom[0]
+    past = _crop(past, corner, zoom)
+    masks = _crop(masks, corner, zoom)
+    flow = _crop(flow, corner, zoom)
+    # Flow and offsets are vectors, so they scale with the image.
+    past[:, 2:] *= zoom[:, None, None]
+    return Sample(past, palm_offsets * zoom, masks, flow * zoom[:, None, None])
 
 
 def _crop(maps: np.ndarray, corner: np.ndarray, zoom: np.ndarray) -> np.ndarray:
-    """Resample (..., h, w) from `corner`, in shares of the picture. A negative zoom mirrors."""
-    columns, rows = (
-        _interpolation(size, start, step)
-        for size, start, step in zip(maps.shape[:-3:-1], corner, 1 / zoom, strict=True)
-    )
+    """Resample (..., h, w) from `corner`, in normalised coordinates. A negative zoom mirrors."""
+    height, width = maps.shape[-2:]
+    step_x, step_y = 1 / zoom
+    columns = _interpolation_matrix(width, corner[0], step_x)
+    rows = _interpolation_matrix(height, corner[1], step_y)
     return rows @ maps @ columns.T
 
 
-def _interpolation(size: int, start: float, step: float) -> np.ndarray:
+def _interpolation_matrix(size: int, start: float, step: float) -> np.ndarray:
+    """Linear interpolation (size, size) along one axis, from the normalised `start`, at `step` cells apart."""
     positions = (start * size + (np.arange(size) + 0.5) * step - 0.5).clip(0, size - 1)
-    return np.maximum(1 - abs(positions[:, None] - np.arange(size)), 0).astype(np.float32)
+    distances = abs(positions[:, None] - np.arange(size))
+    return np.maximum(1 - distances, 0).astype(np.float32)

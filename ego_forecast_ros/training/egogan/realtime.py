@@ -1,13 +1,14 @@
 """Train `realtime` EgoGAN."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ego_forecast_ros.evaluation.datasets.find import Corpus
 from ego_forecast_ros.evaluation.datasets.labelled import Labelled
+from ego_forecast_ros.evaluation.metrics import TRUE_MASK_THRESHOLD, count_pixels, mask_scores
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.networks.egogan import Discriminator, EgoGan
 from ego_forecast_ros.networks.shapes import CARRIED_CHANNELS, FRAME_CHANNELS, MOTION_CHANNELS
@@ -22,71 +23,115 @@ from ego_forecast_ros.training.egogan.adversarial import (
     egogan_network,
     mask_parameters,
 )
-from ego_forecast_ros.training.egogan.mask_data import Moment, Moments, cut_moments, given_moment, to_sample
+from ego_forecast_ros.training.egogan.mask_data import (
+    ClipSamples,
+    Sample,
+    sample_from_dataset,
+    samples_from_video,
+    to_arrays,
+)
 from ego_forecast_ros.training.export import export
-from ego_forecast_ros.training.loop import Figures, fit, warm_cosine
+from ego_forecast_ros.training.loop import MAX_GRADIENT_NORM, fit, warm_cosine
+from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
 
 CONFIG = {"widths": [16, 32, 48, 64], "habit": True}
-STEPS, BATCH_SIZE = 2_500, 32  # longer runs learn the few scenes by heart
+STEPS = 2_500  # longer runs overfit the few scenes
+BATCH_SIZE = 32
+
+# These settings are empirical.
 DISCRIMINATOR_WIDTH = 32
-MASK_WEIGHT, MAX_NORM = 20, 2.0
-MAX_VALIDATION_CLIPS, VALIDATION_STRIDE = 500, 6
+MASK_LOSS_WEIGHT = 20
+MASK_RATE = 3e-3
+GENERATOR_RATE = 1e-3
+DISCRIMINATOR_RATE = 1e-4
+WEIGHT_DECAY = 0.1
+
+MAX_VALIDATION_CLIPS = 500
+VALIDATION_STRIDE = 6
+MIN_MEAN_MOTION = 1e-6  # a camera that never moves has none to divide by
 
 
 def train_egogan(run: Run) -> None:
-    training, held_out = _moments(run)
+    training, held_out = _read_clips(run)
     network, config = egogan_network(run, EgoGan, CONFIG)
-    judge = Discriminator(MOTION_CHANNELS, DISCRIMINATOR_WIDTH, kernel=2, stride=1)
-    adversaries = Adversaries(run, network.to(memory_format=torch.channels_last), judge, CARRIED_CHANNELS)
-    for_masks = torch.optim.AdamW([p for _, p in mask_parameters(network)], 3e-3, weight_decay=0.1, fused=True)
-    for_generator = partial(torch.optim.AdamW, lr=1e-3, betas=ADAM_BETAS, weight_decay=0.1, fused=True)
-    for_judges = partial(torch.optim.Adam, lr=1e-4, betas=ADAM_BETAS, fused=True)
-    optimisers = adversaries.set_optimisers(for_masks, for_generator, for_judges, warm_cosine) | {
-        for_masks: warm_cosine
-    }
-
-    def stack(moments: list[Moment], rng: np.random.Generator | None) -> MaskBatch:
-        samples = [to_sample(moment, config, rng) for moment in moments]
-        inputs, masks, motion = (run.tensor(np.stack(part)) for part in zip(*samples, strict=True))
-        return MaskBatch(inputs.contiguous(memory_format=torch.channels_last), masks, masks, motion)
+    network.to(memory_format=torch.channels_last)
+    discriminator = Discriminator(MOTION_CHANNELS, DISCRIMINATOR_WIDTH, kernel=2, stride=1)
+    adversaries = Adversaries(run, network, discriminator, CARRIED_CHANNELS)
+    parameters = [parameter for _, parameter in mask_parameters(network)]
+    mask_optimiser = torch.optim.AdamW(parameters, MASK_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    optimisers = adversaries.set_optimisers(
+        mask_optimiser,
+        partial(torch.optim.AdamW, lr=GENERATOR_RATE, betas=ADAM_BETAS, weight_decay=WEIGHT_DECAY, fused=True),
+        partial(torch.optim.Adam, lr=DISCRIMINATOR_RATE, betas=ADAM_BETAS, fused=True),
+        warm_cosine,
+    )
+    optimisers[mask_optimiser] = warm_cosine
 
     def update(step: int) -> Figures:
         rng = run.rng(step)
-        clips = [training[n] for n in rng.integers(len(training), size=run.batch_size(BATCH_SIZE))]
-        return adversaries.update(stack([c.at(int(rng.integers(c.length))) for c in clips], rng), MASK_WEIGHT, MAX_NORM)
+        clips = [training[index] for index in rng.integers(len(training), size=run.batch_size(BATCH_SIZE))]
+        samples = [clip.at(int(rng.integers(clip.length))) for clip in clips]
+        return adversaries.update(_stack(run, samples, config, rng), MASK_LOSS_WEIGHT, MAX_GRADIENT_NORM)
 
-    settled = [c.at(n) for c in held_out for n in range(min(FUTURE_STEPS, c.length - 1), c.length, VALIDATION_STRIDE)]
-    validation = stack(settled, None)
-
-    def validate() -> Figures:
-        (masks, motion), truth = network(validation.inputs), validation.masks.unflatten(1, (-1, 2)).sum(2) > 0.5
-        now = -CARRIED_CHANNELS - FRAME_CHANNELS
-        still = _f1(validation.inputs[:, None, now : now + 2].sum(2) > 0.5, truth)
-        margins = zip(config["horizons_s"], (_f1(masks.sum(2) >= MASK_THRESHOLD, truth) - still).tolist(), strict=True)
-        error = float((motion - validation.motion).abs().mean() / validation.motion.abs().mean().clamp(min=1e-6))
-        return {f"F1 over hold still at {t:.2f} s": margin for t, margin in margins} | {
-            "head motion error / zero": error
-        }
-
+    validation = _stack(run, _validation_samples(held_out), config, rng=None)
+    validate = partial(_score, network, validation, config["horizons_s"])
     steps = run.steps(STEPS)
     fit(run, steps, adversaries, optimisers, update, validate)
     export(run, steps, network, config, validate)
 
 
-def _moments(run: Run) -> list[list[Moments]]:
+def _read_clips(run: Run) -> list[list[ClipSamples]]:
     """Return training and validation clips."""
     usst_image = run.earlier_model("usst_image")
-    if usst_image.weights.preset == "paper":  # it would need every frame's pixels kept
-        usst_image = load_networks(["usst_image"])[0][0]
+    if usst_image.weights.preset == "paper":  # it reads images, which are not kept; use the shipped one
+        (usst_image,), _ = load_networks(["usst_image"])
     if isinstance(run.dataset, Corpus | Labelled):
-        return [[cut_moments(clip, usst_image) for clip in clips] for clips in perceive_clips(run)]
-    splits = run.dataset.mask_clips("train"), run.dataset.mask_clips("val")[:MAX_VALIDATION_CLIPS]
+        return [[samples_from_video(clip, usst_image) for clip in clips] for clips in perceive_clips(run)]
+    training = run.dataset.mask_clips("train")
+    held_out = run.dataset.mask_clips("val")[:MAX_VALIDATION_CLIPS]
     segmenter = run.earlier_model("segmenter")
     return [
-        [given_moment(clip, segmenter, usst_image) for clip in progress(clips, "reading clips")] for clips in splits
+        [sample_from_dataset(clip, segmenter, usst_image) for clip in progress(clips, "reading clips")]
+        for clips in (training, held_out)
     ]
 
 
-def _f1(marked: Tensor, truth: Tensor) -> Tensor:
-    return 200 * (marked & truth).sum((0, 2, 3)) / (marked.sum((0, 2, 3)) + truth.sum((0, 2, 3))).clamp(min=1)
+def _validation_samples(clips: list[ClipSamples]) -> list[Sample]:
+    """Skip each clip's first second, in which the window is still filling, unless that would leave nothing."""
+    samples = []
+    for clip in clips:
+        first = min(FUTURE_STEPS, clip.length - 1)
+        samples += [clip.at(step) for step in range(first, clip.length, VALIDATION_STRIDE)]
+    return samples
+
+
+def _stack(run: Run, samples: list[Sample], config: dict[str, Any], rng: np.random.Generator | None) -> MaskBatch:
+    arrays = [to_arrays(sample, config, rng) for sample in samples]
+    inputs, masks, motion = (run.tensor(np.stack(part)) for part in zip(*arrays, strict=True))
+    return MaskBatch(inputs.contiguous(memory_format=torch.channels_last), masks, masks, motion)
+
+
+def _score(network: EgoGan, batch: MaskBatch, horizons_s: list[float]) -> Figures:
+    """Score the masks against leaving the current ones in place, and the head motion against none."""
+    masks, motion = network(batch.inputs)
+    newest_frame = -CARRIED_CHANNELS - FRAME_CHANNELS
+    current_masks = batch.inputs[:, None, newest_frame : newest_frame + 2]
+    # Each of these is (B, horizons, H, W), with both hands together.
+    forecast = masks.sum(2) >= MASK_THRESHOLD
+    held_still = current_masks.sum(2) > TRUE_MASK_THRESHOLD
+    truth = batch.masks.unflatten(1, (-1, 2)).sum(2) > TRUE_MASK_THRESHOLD
+    gains = _pooled_f1(forecast, truth) - _pooled_f1(held_still, truth)
+    scores = {
+        f"F1 over hold still at {horizon_s:.2f} s": gain
+        for horizon_s, gain in zip(horizons_s, gains.tolist(), strict=True)
+    }
+    motion_error = (motion - batch.motion).abs().mean()
+    scores["head motion error / zero"] = float(motion_error / batch.motion.abs().mean().clamp(min=MIN_MEAN_MOTION))
+    return scores
+
+
+def _pooled_f1(predicted: torch.Tensor, truth: torch.Tensor) -> np.ndarray:
+    """F1 at each horizon, over the whole batch. It is 0 if there is no hand at all."""
+    counts = count_pixels(predicted.cpu().numpy(), truth.cpu().numpy()).sum(0)
+    return np.nan_to_num(mask_scores(counts).f1)

@@ -1,6 +1,7 @@
 """Label one clip: palm tracks in the image and the world, masks, and head motion."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -21,56 +22,72 @@ from ego_forecast_ros.training.labelling.tracks import blend_tracks, repair_dept
 HEAD_FLOW_SIZE = (16, 12)
 
 
-def label_clip(frames: Sequence[Frame], seen: Sequence[Tracking]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Return which frame to show at each thirtieth of a second, and the labels at those times."""
+def label_clip(frames: Sequence[Frame], trackings: Sequence[Tracking]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the index of the frame to show at each thirtieth of a second, and the labels at those times."""
     size = frames[0].size
-    masks = np.array([tracking.mask_inputs.hands.mask(INPUT_SIZE) for tracking in seen])
+    masks = np.array([tracking.mask_inputs.hands.mask(INPUT_SIZE) for tracking in trackings])
     greys = [shrink(cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY), INPUT_SIZE) for frame in frames]
-    forward, backward = map_ahead(lambda pair: _flows(*pair), [(greys[:-1], greys[1:]), (greys[1:], greys[:-1])])
-    detected_px = rescale_px(np.array([tracking.palms_px for tracking in seen]), size, INPUT_SIZE)
+    directions = [(greys[:-1], greys[1:]), (greys[1:], greys[:-1])]
+    forward, backward = map_ahead(lambda direction: _dense_flows(*direction), directions)
+
+    detected_px = rescale_px(np.array([tracking.palms_px for tracking in trackings]), size, INPUT_SIZE)
     tracks_px = [blend_tracks(detected_px[:, hand], forward, backward, masks == hand + 1) for hand in (0, 1)]
-    palms_px = rescale_px(np.stack(tracks_px, 1), INPUT_SIZE, size)
-    poses = np.array([np.full((4, 4), np.nan) if t.world_T_camera is None else t.world_T_camera for t in seen])
-    palms_m = transform_each(poses[:, None], _lift(palms_px, frames, seen))
+    palms_px = rescale_px(np.stack(tracks_px, axis=1), INPUT_SIZE, size)
+    world_T_camera = np.array([_pose_or_nan(tracking) for tracking in trackings])
+    palms_m = transform_each(world_T_camera[:, None], _back_project(palms_px, frames, trackings))
 
     stamps_ns = np.array([frame.stamp_ns for frame in frames])
-    steps = np.diff(stamps_ns) * STEP_HZ / NS_PER_S
-    flow = background_flow(forward.transpose(0, 3, 1, 2), (masks[:-1, None] > 0).astype(np.float32), HEAD_FLOW_SIZE)
-    flow *= (GRID_SIZE[0] / INPUT_SIZE[0] / steps)[:, None, None, None]
-    times_s = np.arange(round(steps.sum()) + 1) / STEP_HZ
-    wanted_ns = stamps_ns[0] + (times_s * NS_PER_S).astype(np.int64)
-    shown = abs(stamps_ns - wanted_ns[:, None]).argmin(1)
-    return shown, {
+    intervals_steps = np.diff(stamps_ns) * STEP_HZ / NS_PER_S
+    times_s = np.arange(round(intervals_steps.sum()) + 1) / STEP_HZ
+    step_stamps_ns = stamps_ns[0] + (times_s * NS_PER_S).astype(np.int64)
+    nearest_frames = abs(stamps_ns - step_stamps_ns[:, None]).argmin(1)
+    return nearest_frames, {
         "t": times_s,
-        "palms_px": resample(stamps_ns, palms_px, wanted_ns),
-        "hands": resample(stamps_ns, palms_m, wanted_ns),
-        "world_T_head": _rigid(resample(stamps_ns, poses, wanted_ns)),
-        "masks": masks[shown],
-        "head_flow": resample(stamps_ns[1:], flow, wanted_ns),
+        "palms_px": resample(stamps_ns, palms_px, step_stamps_ns),
+        "hands": resample(stamps_ns, palms_m, step_stamps_ns),
+        "world_T_head": _orthonormalise(resample(stamps_ns, world_T_camera, step_stamps_ns)),
+        "masks": masks[nearest_frames],
+        "head_flow": resample(stamps_ns[1:], _head_flow(forward, masks, intervals_steps), step_stamps_ns),
     }
 
 
-def _flows(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    flow.setFinestScale(1)
-    return np.array([flow.calc(a, b, None) for a, b in zip(sources, targets, strict=True)])  # type: ignore[call-overload]
+def _dense_flows(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
+    dis: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    dis.setFinestScale(1)
+    return np.array([dis.calc(source, target, None) for source, target in zip(sources, targets, strict=True)])
 
 
-def _lift(palms_px: np.ndarray, frames: Sequence[Frame], seen: Sequence[Tracking]) -> np.ndarray:
+def _pose_or_nan(tracking: Tracking) -> np.ndarray:
+    return np.full((4, 4), np.nan) if tracking.world_T_camera is None else tracking.world_T_camera
+
+
+def _head_flow(forward: np.ndarray, masks: np.ndarray, intervals_steps: np.ndarray) -> np.ndarray:
+    """The background's flow between consecutive frames, in cells of the segmenter's grid per step."""
+    either_hand = (masks[:-1, None] > 0).astype(np.float32)
+    flow = background_flow(forward.transpose(0, 3, 1, 2), either_hand, HEAD_FLOW_SIZE)
+    cells_per_px = GRID_SIZE[0] / INPUT_SIZE[0]
+    flow *= (cells_per_px / intervals_steps)[:, None, None, None]
+    return flow
+
+
+def _back_project(palms_px: np.ndarray, frames: Sequence[Frame], trackings: Sequence[Tracking]) -> np.ndarray:
     """Return palms (N, 2, 3) in each frame's own camera."""
-    depths_m, rays = np.full(palms_px.shape[:2], np.nan), np.full((len(frames), 2, 3), np.nan)
-    for n, (frame, tracking) in enumerate(zip(frames, seen, strict=True)):
+    depths_m = np.full((len(frames), 2), np.nan)
+    rays = np.full((len(frames), 2, 3), np.nan)
+    for index, (frame, tracking) in enumerate(zip(frames, trackings, strict=True)):
         if frame.depth_m is not None and frame.intrinsics is not None:
-            depths_m[n] = palms_in_camera(palms_px[n], tracking.hand_mask, frame.depth_m, frame.intrinsics)[:, 2]
-            rays[n] = frame.intrinsics.rays(palms_px[n])
+            palms_m = palms_in_camera(palms_px[index], tracking.hand_mask, frame.depth_m, frame.intrinsics)
+            depths_m[index] = palms_m[:, 2]
+            rays[index] = frame.intrinsics.rays(palms_px[index])
     for hand in (0, 1):
-        for stretch in true_runs(~np.isnan(palms_px[:, hand, 0])):
-            depths_m[stretch, hand] = repair_depth(depths_m[stretch, hand])
+        tracked = ~np.isnan(palms_px[:, hand, 0])
+        for span in true_runs(tracked):
+            depths_m[span, hand] = repair_depth(depths_m[span, hand])
     return rays * depths_m[..., None]
 
 
-def _rigid(poses: np.ndarray) -> np.ndarray:
-    """Interpolation shrinks a rotation slightly; take the nearest true one."""
+def _orthonormalise(poses: np.ndarray) -> np.ndarray:
+    """Linear interpolation shrinks a rotation matrix slightly. Replace each, in place, with the nearest rotation."""
     known = ~np.isnan(poses[:, 0, 0])
     left, _, right = np.linalg.svd(poses[known, :3, :3])
     poses[known, :3, :3] = left @ right

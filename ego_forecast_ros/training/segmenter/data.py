@@ -11,105 +11,153 @@ from ego_forecast_ros.evaluation.datasets.base import Dataset, expecting
 from ego_forecast_ros.evaluation.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.evaluation.datasets.labelled import Labelled
 from ego_forecast_ros.recordings.video import read_video
+from ego_forecast_ros.training.segmenter.painting import remove_thin_parts
 
-UNSURE, STRANGER = 3, 4
+# The values in a label image.
+BACKGROUND = 0
+LEFT = 1
+RIGHT = 2
+UNSURE = 3  # left out of the loss
+STRANGER = 4  # someone else's hand
+
 UNKNOWN_PX = np.full((2, 2), np.nan)
 TAUGHT_FOLDER = "video/taught"
-OWN_CLIP_STRIDE = 8
-WRIST, MIDDLE_KNUCKLE = 0, 9  # among the 21 landmarks
+OWN_CLIP_STRIDE = 8  # uses a user's clips about as sparsely as the corpus is labelled
+# Among MediaPipe's 21 landmarks.
+WRIST = 0
+MIDDLE_KNUCKLE = 9
+
+# Where to look for a forearm that a mask leaves out, in lengths from knuckle to wrist. All limits are empirical.
+MIN_HAND_LENGTH_PX = 4
+FOREARM_LENGTH = 4
+FOREARM_WIDTH = 1.5
+MAX_CHROMA_DIFFERENCE = 0.11  # from the hand's colour, as a fraction of its brightness
+FOREARM_BRIGHTNESS = 0.85  # relative to the hand's
+FOREARM_BRIGHTNESS_TOLERANCE = 0.5
+MIN_FOREARM_WIDTH_PX = 11
+
+# How to tell a sleeve that a mask includes.
+COLOUR_PATCH_SIZE = (5, 5)
+MIN_SKIN_REDNESS = 0.35  # as a fraction of the palms'
+MIN_SLEEVE_WIDTH_PX = 9
 
 
 class Example(NamedTuple):
     rgb: np.ndarray
-    labels: np.ndarray  # 0 background, 1 left, 2 right, UNSURE or STRANGER
+    labels: np.ndarray
     palms_px: np.ndarray = UNKNOWN_PX  # (2, 2), NaN where unknown
     wrists_px: np.ndarray = UNKNOWN_PX
 
 
 def find_clips(dataset: Dataset, pattern: str) -> tuple[list[Path], list[Path]]:
-    """Return the training and validation clips' videos, or their labels, by the pattern's suffix."""
+    """Return the training and the validation clips' files: videos for "*.mp4", or labels for "*.npz"."""
     if isinstance(dataset, Labelled):
-        training, held_out = ([p.with_suffix(pattern[1:]) for p in dataset.clips(split)] for split in ("train", "val"))
+        suffix = pattern.removeprefix("*")
+        training = [path.with_suffix(suffix) for path in dataset.clips("train")]
+        held_out = [path.with_suffix(suffix) for path in dataset.clips("val")]
         return training, held_out
     if not isinstance(dataset, Corpus):
         raise EgoForecastError(f"{dataset} has no left and right masks; use `ego-forecast label`'s output")
-    paths = sorted((dataset.root / "video/train").glob(pattern))
-    training, held_out = ([path for path in paths if is_held_out(path.stem) == side] for side in (False, True))
+    folder = dataset.root / "video/train"
+    paths = sorted(folder.glob(pattern))
+    training = [path for path in paths if not is_held_out(path.stem)]
+    held_out = [path for path in paths if is_held_out(path.stem)]
     if not (training and held_out):
-        raise EgoForecastError(f"{dataset.root / 'video/train'} needs enough {pattern} to hold one in eight out")
+        raise EgoForecastError(f"{folder} needs enough {pattern} to hold one in eight out")
     return training, held_out
 
 
-def read_own_clip(labels_path: Path) -> list[Example]:
-    """Read a clip from `ego-forecast label`, as sparsely as the corpus is labelled."""
+def read_clip(dataset: Dataset, labels_path: Path) -> list[Example]:
+    return _read_own_clip(labels_path) if isinstance(dataset, Labelled) else _read_corpus_clip(labels_path)
+
+
+def _read_own_clip(labels_path: Path) -> list[Example]:
+    """Read a clip from `ego-forecast label`."""
     with expecting(labels_path, "a clip's labels"), np.load(labels_path) as data:
-        masks, palms_px = data["masks"], data["palms_px"]
-    rows = list(zip(read_video(labels_path.with_suffix(".mp4")), masks, palms_px, strict=False))[::OWN_CLIP_STRIDE]
-    return [Example(f.rgb, cv2.resize(m, f.size, interpolation=cv2.INTER_NEAREST_EXACT), px) for f, m, px in rows]
+        masks = data["masks"]
+        palms_px = data["palms_px"]
+    rows = list(zip(read_video(labels_path.with_suffix(".mp4")), masks, palms_px, strict=False))
+    examples = []
+    for frame, mask, frame_palms_px in rows[::OWN_CLIP_STRIDE]:
+        labels = cv2.resize(mask, frame.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        examples.append(Example(frame.rgb, labels, frame_palms_px))
+    return examples
 
 
-def read_labelled_clip(labels_path: Path) -> list[Example]:
+def _read_corpus_clip(labels_path: Path) -> list[Example]:
     with expecting(labels_path, "frame, mask, palm_px and landmarks_px"), np.load(labels_path) as data:
         indices, masks, palms_px, landmarks_px = (data[key] for key in ("frame", "mask", "palm_px", "landmarks_px"))
-    rows = zip(
-        _images(labels_path.with_suffix(".mp4"), indices), masks, palms_px, landmarks_px[:, :, WRIST], strict=True
-    )
-    clip = _doubt_sleeves([Example(*row) for row in rows])
-    for example, hands_px in zip(clip, landmarks_px, strict=True):
-        for hand in np.flatnonzero(np.isfinite(hands_px).all((1, 2))):
-            _doubt_forearm(example, int(hand) + 1, hands_px[hand, WRIST], hands_px[hand, MIDDLE_KNUCKLE])
+    images = _read_frames(labels_path.with_suffix(".mp4"), indices)
+    clip = [Example(*row) for row in zip(images, masks, palms_px, landmarks_px[:, :, WRIST], strict=True)]
+    _ignore_sleeves(clip)
+    for example, both_hands_px in zip(clip, landmarks_px, strict=True):
+        for label, hand_px in zip((LEFT, RIGHT), both_hands_px, strict=True):
+            if np.isfinite(hand_px).all():
+                _ignore_missed_forearm(example, label, hand_px[WRIST], hand_px[MIDDLE_KNUCKLE])
     return clip
 
 
 def read_taught_clip(labels_path: Path, video_path: Path) -> list[Example]:
     """Read what `ego-forecast teach` wrote."""
     with expecting(labels_path, "frame and mask"), np.load(labels_path) as data:
-        indices, masks = data["frame"], data["mask"]
-    return [Example(*row) for row in zip(_images(video_path, indices), masks, strict=True)]
+        indices = data["frame"]
+        masks = data["mask"]
+    return [Example(*row) for row in zip(_read_frames(video_path, indices), masks, strict=True)]
 
 
-def _images(video_path: Path, indices: np.ndarray) -> list[np.ndarray]:
-    return [frame.rgb for n, frame in enumerate(read_video(video_path)) if n in indices]
+def _read_frames(video_path: Path, indices: np.ndarray) -> list[np.ndarray]:
+    return [frame.rgb for index, frame in enumerate(read_video(video_path)) if index in indices]
 
 
-def _doubt_forearm(example: Example, label: int, wrist_px: np.ndarray, knuckle_px: np.ndarray) -> None:
-    """Some supplied masks stop at the wrist: leave hand-coloured patches where the forearm should be unsupervised."""
-    rgb, labels = example[:2]
-    length_px = float(np.linalg.norm(wrist_px - knuckle_px))
-    if not (labels == label).any() or length_px < 4:
+def _ignore_missed_forearm(example: Example, label: int, wrist_px: np.ndarray, knuckle_px: np.ndarray) -> None:
+    """Some masks stop at the wrist. Mark hand-coloured patches where the forearm should be as UNSURE."""
+    labels = example.labels
+    on_hand = labels == label
+    direction_px = wrist_px - knuckle_px
+    length_px = float(np.linalg.norm(direction_px))
+    if not on_hand.any() or length_px < MIN_HAND_LENGTH_PX:
         return
-    ends = np.array([wrist_px, wrist_px + 4 * (wrist_px - knuckle_px)]).astype(int).tolist()
-    corridor = (cv2.line(np.zeros_like(labels), ends[0], ends[1], [1], int(1.5 * length_px)) > 0) & (labels == 0)
-    skin, colours = np.median(rgb[labels == label], 0) + 1, rgb[corridor] + 1.0
-    brightness = colours.sum(1, keepdims=True) / skin.sum()
-    alike = np.zeros_like(labels)
-    alike[corridor] = (abs(colours / brightness - skin).sum(1) < 0.11 * skin.sum()) & (
-        abs(brightness[:, 0] - 0.85) < 0.5
-    )
-    labels[cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((11, 11), np.uint8)) > 0] = UNSURE
+    start, end = np.array([wrist_px, wrist_px + FOREARM_LENGTH * direction_px]).astype(int).tolist()
+    forearm = cv2.line(np.zeros_like(labels), start, end, [1], int(FOREARM_WIDTH * length_px)) > 0
+    candidates = forearm & (labels == BACKGROUND)
+
+    # One level is added to every colour, so that black can be divided by.
+    skin_colour = np.median(example.rgb[on_hand], axis=0) + 1
+    colours = example.rgb[candidates] + 1.0
+    brightness = colours.sum(1) / skin_colour.sum()
+    chroma_differences = abs(colours / brightness[:, None] - skin_colour).sum(1)
+    similar_chroma = chroma_differences < MAX_CHROMA_DIFFERENCE * skin_colour.sum()
+    similar_brightness = abs(brightness - FOREARM_BRIGHTNESS) < FOREARM_BRIGHTNESS_TOLERANCE
+    like_skin = np.zeros(labels.shape, bool)
+    like_skin[candidates] = similar_chroma & similar_brightness
+    labels[remove_thin_parts(like_skin, MIN_FOREARM_WIDTH_PX)] = UNSURE
 
 
-def _doubt_sleeves(clip: list[Example]) -> list[Example]:
-    """Some supplied masks take in a sleeve: leave patches far from the clip's palm colour unsupervised."""
-    patches = [
-        cv2.getRectSubPix(example.rgb, (5, 5), palm_px.tolist()).mean((0, 1))
+def _ignore_sleeves(clip: list[Example]) -> None:
+    """Some masks include a sleeve. Mark patches that are much less red than the clip's palms as UNSURE."""
+    palm_colours = [
+        cv2.getRectSubPix(example.rgb, COLOUR_PATCH_SIZE, palm_px.tolist()).mean((0, 1))
         for example in clip
         for palm_px in example.palms_px
         if np.isfinite(palm_px).all()
     ]
-    if not patches:
-        return clip
-    skin = np.median(redness(np.array(patches)))
-    for rgb, labels, *_ in clip:
-        unlike = np.zeros_like(labels)
-        unlike[labels > 0] = redness(cv2.blur(rgb, (5, 5))[labels > 0].astype(float)) < 0.35 * skin
-        labels[cv2.morphologyEx(unlike, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8)) > 0] = UNSURE
-    return clip
+    if not palm_colours:
+        return
+    palm_redness = np.median(redness(np.array(palm_colours)))
+    for example in clip:
+        on_hands = example.labels != BACKGROUND
+        colours = cv2.blur(example.rgb, COLOUR_PATCH_SIZE)[on_hands].astype(float)
+        unlike_skin = np.zeros_like(on_hands)
+        unlike_skin[on_hands] = redness(colours) < MIN_SKIN_REDNESS * palm_redness
+        example.labels[remove_thin_parts(unlike_skin, MIN_SLEEVE_WIDTH_PX)] = UNSURE
 
 
-def redness(rgb: np.ndarray) -> np.ndarray:
-    return (rgb[:, 0] - rgb[:, 1]) / (rgb[:, 0] + rgb[:, 1] + 1)
+def redness(colours: np.ndarray) -> np.ndarray:
+    """The normalised difference between red and green, for colours (N, 3)."""
+    red, green, _ = colours.T
+    return (red - green) / (red + green + 1)
 
 
 def source_of(clip: Path) -> str:
+    """A corpus names its clips SOURCE_NAME."""
     return clip.stem.split("_")[0] if "_" in clip.stem else ""

@@ -1,4 +1,4 @@
-"""Make a trained segmenter faster: drop the channels that others can stand in for, then imitate the original."""
+"""Make a trained segmenter faster: drop its redundant channels, then distil the original into what is left."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,92 +7,129 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ego_forecast_ros.networks.segmenter import InvertedResidual, Segmenter
+from ego_forecast_ros.networks.segmenter import HAND, SIDE, InvertedResidual, Segmenter
 
 # Each block's expanded width. ONNX Runtime pads channels to multiples of 16.
 PRUNED_WIDTHS = [16, 64, 64, 64, 96, 96, 160, 128, 128, 128, 256, 320, 256]
 SAMPLES_PER_IMAGE = 64
+# A block's layers that have one filter for each expanded channel.
+PER_CHANNEL_LAYERS = ("expand", "depthwise", "excite.2")
+# These keep the regressions well conditioned when a channel is constant, or repeats another.
 RIDGE = 1e-3
-SURE_LOGIT = 9.0  # beyond every threshold that inference applies
+MIN_RIDGE = 1e-9
+VARIANCE_FLOOR = 1e-6  # as a fraction of the mean variance
+
+CERTAIN_LOGIT = 9.0  # beyond every threshold that inference applies
+# Empirical weights.
+CROSS_ENTROPY_WEIGHT = 10
+HAND_LOGIT_WEIGHT = 0.1
+ON_HANDS_WEIGHT = 0.3
 
 
 @torch.no_grad()
 def prune(original: Segmenter, pruned: Segmenter, batches: Iterable[Tensor]) -> None:
-    """Fill `pruned` from `original`. A layer that loses inputs is refitted to give what it gave on these images."""
-    seen: dict[nn.Module, list[Tensor]] = defaultdict(list)
-
-    def note(layer: nn.Module, inputs: tuple[Tensor]) -> None:
-        pixels = inputs[0].flatten(2).transpose(1, 2)
-        seen[layer].append(pixels[:, torch.randperm(pixels.shape[1])[:SAMPLES_PER_IMAGE]].flatten(0, 1))
-
+    """Fill `pruned` from `original`. A layer that loses inputs is refitted to keep its outputs on these images."""
     blocks = [block for block in original.blocks if isinstance(block, InvertedResidual)]
-    hooks = [layer.register_forward_pre_hook(note) for block in blocks for layer in _readers(block).values()]
-    for rgb in batches:
-        original(rgb)
-    for hook in hooks:
-        hook.remove()
-
-    state, wanted = original.state_dict(), pruned.state_dict()
-    for n, block in enumerate(blocks):
-        name, count = f"blocks.{n}.", len(wanted[f"blocks.{n}.depthwise.bias"])
-        if count == block.depthwise.out_channels:
+    activations = _sample_activations(original, blocks, batches)
+    state = original.state_dict()
+    pruned_state = pruned.state_dict()
+    for index, block in enumerate(blocks):
+        prefix = f"blocks.{index}."
+        width = len(pruned_state[f"{prefix}depthwise.bias"])
+        if width == block.depthwise.out_channels:
             continue
-        samples = {key: torch.cat(seen[layer]).double() for key, layer in _readers(block).items()}
-        kept = _most_telling(samples["project"], (block.project.weight * block.project.gain).flatten(1).double(), count)
+        samples = {name: torch.cat(activations[layer]).double() for name, layer in _consumers(block).items()}
+        projection = (block.project.weight * block.project.gain).flatten(1).double()
+        kept = _select_channels(samples["project"], projection, width)
+        per_channel_prefixes = tuple(f"{prefix}{layer}." for layer in PER_CHANNEL_LAYERS)
         for key in state:
-            if key.startswith((f"{name}expand.", f"{name}depthwise.", f"{name}excite.2.")):
+            if key.startswith(per_channel_prefixes):
                 state[key] = state[key][kept]
-        for key, inputs in samples.items():
-            weight, gain = state[f"{name}{key}.weight"], state.get(f"{name}{key}.gain", 1)
-            mix, offset = _stand_ins(inputs, kept)
-            state[f"{name}{key}.weight"] = (weight.flatten(1) @ mix)[..., None, None]
-            state[f"{name}{key}.bias"] = state[f"{name}{key}.bias"] + (weight * gain).flatten(1) @ offset
+        for name, layer_samples in samples.items():
+            _refit(state, f"{prefix}{name}", layer_samples, kept)
     pruned.load_state_dict(state)
 
 
-def imitation_losses(original: Segmenter, pruned: Segmenter, rgb: Tensor) -> dict[str, Tensor]:
-    """Match the trunk's features, and the original's logits averaged over each image and its mirror image."""
-    with torch.no_grad():
-        features = original.encode(torch.cat([rgb, rgb.flip(2)]))
-        direct, mirrored = original.decode(features).float().chunk(2)
-        mirrored[:, 1] *= -1  # left and right
-        target = (direct + mirrored.flip(3)) / 2
-    own = pruned.encode(rgb)
-    logits = pruned.decode(own).float()
-    pairs = [(ours.float(), theirs[: len(rgb)].float()) for ours, theirs in zip(own, features, strict=True)]
-    trunk = torch.stack([functional.mse_loss(ours, theirs) / theirs.var((0, 2, 3)).mean() for ours, theirs in pairs])
-
-    near = functional.max_pool2d(target[:, :1].sigmoid(), 3, 1, 1)
-    misses = functional.smooth_l1_loss(logits, target, reduction="none")
-    agreed = (logits[:, :1] < -SURE_LOGIT) & (target[:, :1] < -SURE_LOGIT)
-    entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], target[:, 0].sigmoid())
-    return {
-        "trunk": trunk.mean(),
-        "hand": 10 * entropy + 0.1 * (misses[:, :1] * ~agreed).mean(),
-        "on hands": 0.3 * (misses * near).sum() / (near.sum() * logits.shape[1] + 1),
-    }
+def _consumers(block: InvertedResidual) -> dict[str, nn.Module]:
+    """The layers that read all of a block's expanded channels, by name."""
+    layers: dict[str, nn.Module] = {"project": block.project}
+    if block.excite:
+        layers["excite.0"] = block.excite[0]
+    return layers
 
 
-def _readers(block: InvertedResidual) -> dict[str, nn.Module]:
-    """The layers that read all of a block's expanded channels."""
-    return {"project": block.project} | ({"excite.0": block.excite[0]} if block.excite else {})
+def _sample_activations(
+    network: Segmenter, blocks: list[InvertedResidual], batches: Iterable[Tensor]
+) -> dict[nn.Module, list[Tensor]]:
+    """For each of the blocks' consumers, its inputs (N, channels) at random pixels of each batch."""
+    activations: dict[nn.Module, list[Tensor]] = defaultdict(list)
+
+    def record(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        pixels = inputs[0].flatten(2).transpose(1, 2)
+        chosen = torch.randperm(pixels.shape[1])[:SAMPLES_PER_IMAGE]
+        activations[layer].append(pixels[:, chosen].flatten(0, 1))
+
+    hooks = [layer.register_forward_pre_hook(record) for block in blocks for layer in _consumers(block).values()]
+    for rgb in batches:
+        network(rgb)
+    for hook in hooks:
+        hook.remove()
+    return activations
 
 
-def _most_telling(samples: Tensor, weight: Tensor, count: int) -> Tensor:
-    """Pick channels one by one, each explaining the most of what is left of the layer's output."""
-    left, kept = samples.T.cov(), list[int]()
-    floor = 1e-6 * left.diag().mean()
+def _select_channels(samples: Tensor, weight: Tensor, count: int) -> Tensor:
+    """Pick channels greedily. Each explains the most of the remaining variance in the layer's output."""
+    residual_covariance = samples.T.cov()
+    floor = VARIANCE_FLOOR * residual_covariance.diag().mean()
+    kept: list[int] = []
     for _ in range(count):
-        gains = (weight @ left).square().sum(0) / (left.diag() + floor)
-        gains[kept] = -1
-        kept.append(best := int(gains.argmax()))
-        left = left - torch.outer(left[best], left[best]) / (left[best, best] + floor)
+        variances = residual_covariance.diag() + floor
+        explained = (weight @ residual_covariance).square().sum(0) / variances
+        explained[kept] = -1
+        best = int(explained.argmax())
+        kept.append(best)
+        with_best = residual_covariance[best]
+        residual_covariance = residual_covariance - torch.outer(with_best, with_best) / variances[best]
     return torch.tensor(sorted(kept), device=samples.device)
 
 
-def _stand_ins(samples: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
-    """Return `mix` (all, kept) and `offset` (all,) that best rebuild every channel from those kept."""
-    covariance, mean = samples.T.cov(), samples.mean(0)
-    own = covariance[kept][:, kept]
-    mix = torch.linalg.solve(own + (RIDGE * own.diag() + 1e-9).diag(), covariance[kept]).T
-    return mix.float(), (mean - mix @ mean[kept]).float()
+def _refit(state: dict[str, Tensor], layer: str, samples: Tensor, kept: Tensor) -> None:
+    """Make a 1x1 convolution read only the kept channels, by folding in a regression of all channels on those."""
+    covariance = samples.T.cov()
+    mean = samples.mean(0)
+    kept_covariance = covariance[kept][:, kept]
+    ridge = (RIDGE * kept_covariance.diag() + MIN_RIDGE).diag()
+    coefficients = torch.linalg.solve(kept_covariance + ridge, covariance[kept]).T
+    intercepts = mean - coefficients @ mean[kept]
+
+    weight = state[f"{layer}.weight"]
+    effective_weight = weight * state.get(f"{layer}.gain", 1)
+    state[f"{layer}.weight"] = (weight.flatten(1) @ coefficients.float())[..., None, None]
+    state[f"{layer}.bias"] = state[f"{layer}.bias"] + effective_weight.flatten(1) @ intercepts.float()
+
+
+def distillation_losses(original: Segmenter, pruned: Segmenter, rgb: Tensor) -> dict[str, Tensor]:
+    """Match the original's trunk features, and its logits averaged over each image and its mirror image."""
+    with torch.no_grad():
+        original_features = original.encode(torch.cat([rgb, rgb.flip(2)]))
+        direct, mirrored = original.decode(original_features).float().chunk(2)
+        mirrored[:, SIDE] *= -1
+        target = (direct + mirrored.flip(3)) / 2
+    features = pruned.encode(rgb)
+    logits = pruned.decode(features).float()
+
+    feature_errors = []
+    for stage, original_stage in zip(features, original_features, strict=True):
+        stage_target = original_stage[: len(rgb)].float()
+        feature_errors.append(functional.mse_loss(stage.float(), stage_target) / stage_target.var((0, 2, 3)).mean())
+
+    near_hands = functional.max_pool2d(target[:, HAND, None].sigmoid(), kernel_size=3, stride=1, padding=1)
+    errors = functional.smooth_l1_loss(logits, target, reduction="none")
+    both_certain_of_background = (logits[:, HAND] < -CERTAIN_LOGIT) & (target[:, HAND] < -CERTAIN_LOGIT)
+    cross_entropy = functional.binary_cross_entropy_with_logits(logits[:, HAND], target[:, HAND].sigmoid())
+    hand_logit_error = (errors[:, HAND] * ~both_certain_of_background).mean()
+    return {
+        "trunk": torch.stack(feature_errors).mean(),
+        "hand": CROSS_ENTROPY_WEIGHT * cross_entropy + HAND_LOGIT_WEIGHT * hand_logit_error,
+        "on hands": ON_HANDS_WEIGHT * (errors * near_hands).sum() / (near_hands.sum() * logits.shape[1] + 1),
+    }

@@ -1,4 +1,4 @@
-"""Rendered, labelled pictures of random wearers, postures and lenses."""
+"""Rendered, labelled images of random wearers, postures and lenses. The distributions are empirical."""
 
 from dataclasses import replace
 
@@ -18,40 +18,75 @@ from ego_forecast_ros.training.segmenter.data import STRANGER, Example
 
 SIZE = (320, 240)
 VIEWS_PER_ROOM = 12
-FIRST_TRAINING_SEED = 10_000  # scenes with lower seeds are never trained on
+TRAINING_SEEDS = (10_000, 2**31)  # scenes with lower seeds are never trained on
+FOCAL_LENGTH_RANGE = (0.45, 0.8)  # in image widths
+LENS_BLUR_STD_PX = 0.6
+
+DARKER_SKIN_PROBABILITY = 0.3
+SKIN_GAIN_RANGE = (0.5, 1)
+GLOVE_PROBABILITY = 0.15
+
+PALM_STD_M = (0.11, 0, 0.08)  # over the table
+MEAN_PALM_LIFT_M = 0.08
+CROSSED_PROBABILITY = 0.2
+CROSSED_X_M = (0.05, -0.05)
+CROSSED_X_STD_M = 0.07
+GAZE_OFFSET_M = (0, 0, -0.08)  # from between the hands
+GAZE_STD_M = 0.11
+HEAD_STD_M = 0.05
+HEAD_TILT_STD_RAD = 0.08
+HIDDEN_ARM_PROBABILITY = 0.15
+GRIP_SKEW = 1.7  # towards open hands
+MIN_ROLL_RAD = -0.2
+MEAN_EXTRA_ROLL_RAD = 0.7
+
+STRANGER_PROBABILITY = 0.25
+STRANGER_BEARING_RANGE_RAD = (-0.9, 0.9)
+STRANGER_APPROACH_RANGE_M = (-0.05, 0.1)
 
 
 def render_examples(rooms: int, rng: np.random.Generator) -> list[Example]:
     """Some views hold one hand or none, crossed hands, gloves, or a second person's hands."""
     examples = []
-    for seed in rng.integers(FIRST_TRAINING_SEED, 2**31, rooms):
+    for seed in rng.integers(*TRAINING_SEEDS, rooms):
         scene = Scene(int(seed), size=SIZE)
-        for _ in range(VIEWS_PER_ROOM):
-            posture = _posture(rng)
-            focal_px = SIZE[0] * rng.uniform(0.45, 0.8)
-            intrinsics = Intrinsics(focal_px, focal_px, scene.intrinsics.cx, scene.intrinsics.cy)
-            canvas = scene.draw(posture, _person(rng), intrinsics, _stranger(rng) if rng.random() < 0.25 else [])
-            palms_px = intrinsics.project(transform(invert(posture.world_T_head), posture.palms_m))
-            examples.append(Example(cv2.GaussianBlur(canvas.rgb, (3, 3), 0.6), canvas.labels, palms_px))
+        examples += [_render_view(scene, rng) for _ in range(VIEWS_PER_ROOM)]
     return examples
 
 
-def _person(rng: np.random.Generator) -> Wearer:
+def _render_view(scene: Scene, rng: np.random.Generator) -> Example:
+    posture = _random_posture(rng)
+    focal_px = SIZE[0] * rng.uniform(*FOCAL_LENGTH_RANGE)
+    intrinsics = Intrinsics(focal_px, focal_px, scene.intrinsics.cx, scene.intrinsics.cy)
+    wearer = _random_person(rng)
+    other_limbs = _random_stranger(rng) if rng.random() < STRANGER_PROBABILITY else []
+    canvas = scene.draw(posture, wearer, intrinsics, other_limbs)
+    palms_px = intrinsics.project(transform(invert(posture.world_T_head), posture.palms_m))
+    return Example(cv2.GaussianBlur(canvas.rgb, (3, 3), LENS_BLUR_STD_PX), canvas.labels, palms_px)
+
+
+def _random_person(rng: np.random.Generator) -> Wearer:
     person = Wearer.random(rng)
-    skin = person.skin * (rng.uniform(0.5, 1) if rng.random() < 0.3 else 1)
-    return replace(person, skin=skin, glove=paint(rng) if rng.random() < 0.15 else None)
+    skin_gain = rng.uniform(*SKIN_GAIN_RANGE) if rng.random() < DARKER_SKIN_PROBABILITY else 1
+    glove = paint(rng) if rng.random() < GLOVE_PROBABILITY else None
+    return replace(person, skin=person.skin * skin_gain, glove=glove)
 
 
-def _posture(rng: np.random.Generator) -> Posture:
-    palms_m = REST_M + rng.normal(0, (0.11, 0, 0.08), (2, 3)) + np.outer(rng.exponential(0.08, 2), UP)
-    if rng.random() < 0.2:  # crossed
-        palms_m[:, 0] = rng.normal((0.05, -0.05), 0.07)
-    gaze_m = palms_m.mean(0) + rng.normal((0, 0, -0.08), 0.11)
-    world_T_head = look_at(SEATED_HEAD_M + rng.normal(0, 0.05, 3), gaze_m, UP + rng.normal(0, 0.08, 3))
-    palms_m[rng.random(2) < 0.15] = np.nan
-    return Posture(world_T_head, palms_m, rng.random(2) ** 1.7, rng.exponential(0.7, 2) - 0.2)
+def _random_posture(rng: np.random.Generator) -> Posture:
+    palms_m = REST_M + rng.normal(0, PALM_STD_M, (2, 3))
+    palms_m += np.outer(rng.exponential(MEAN_PALM_LIFT_M, 2), UP)
+    if rng.random() < CROSSED_PROBABILITY:
+        palms_m[:, 0] = rng.normal(CROSSED_X_M, CROSSED_X_STD_M)
+    gaze_m = palms_m.mean(0) + rng.normal(GAZE_OFFSET_M, GAZE_STD_M)
+    head_m = SEATED_HEAD_M + rng.normal(0, HEAD_STD_M, 3)
+    head_up = UP + rng.normal(0, HEAD_TILT_STD_RAD, 3)
+    palms_m[rng.random(2) < HIDDEN_ARM_PROBABILITY] = np.nan
+    grips = rng.random(2) ** GRIP_SKEW
+    rolls_rad = MIN_ROLL_RAD + rng.exponential(MEAN_EXTRA_ROLL_RAD, 2)
+    return Posture(look_at(head_m, gaze_m, head_up), palms_m, grips, rolls_rad)
 
 
-def _stranger(rng: np.random.Generator) -> list[Limb]:
-    turn_rad, nearer_m = rng.uniform(-0.9, 0.9), rng.uniform(-0.05, 0.1)
-    return across_the_table(_person(rng), _posture(rng), turn_rad, nearer_m, STRANGER)
+def _random_stranger(rng: np.random.Generator) -> list[Limb]:
+    bearing_rad = rng.uniform(*STRANGER_BEARING_RANGE_RAD)
+    approach_m = rng.uniform(*STRANGER_APPROACH_RANGE_M)
+    return across_the_table(_random_person(rng), _random_posture(rng), bearing_rad, approach_m, STRANGER)

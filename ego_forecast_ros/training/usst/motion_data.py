@@ -1,4 +1,4 @@
-"""Windows of recorded motion, varied and degraded the way a head camera would see them."""
+"""Recorded hand and head motion, and random windows of it."""
 
 import math
 from collections import defaultdict
@@ -15,183 +15,204 @@ from ego_forecast_ros.networks.shapes import PAST_STEPS
 from ego_forecast_ros.scene.recorded import read_motion, still_head
 from ego_forecast_ros.support.timing import FUTURE_STEPS
 from ego_forecast_ros.training.usst.motion_synthetic import synthetic_work
-from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, encode, in_newest_camera
+from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS
 
-STEPS = np.arange(1 - PAST_STEPS, FUTURE_STEPS + 1)
+WINDOW_STEPS = np.arange(1 - PAST_STEPS, FUTURE_STEPS + 1)  # relative to the newest observed step
+NEWEST = PAST_STEPS - 1  # that step's index in a window
 SHORTEST_TRACK = MIN_PAST_STEPS + FUTURE_STEPS
-MAX_PACE, SLOWEST_PACE = 1.3, 0.5
-SYNTHETIC_PEOPLE_PER_RECORDING = 0.08
-SYNTHETIC_SHARE = 0.13
-MARGIN = int(PAST_STEPS * MAX_PACE) + 2
-WANDER = np.maximum(1 - abs(np.linspace(0, 6, PAST_STEPS)[:, None] - np.arange(7)), 0).astype(np.float32)
+# A row of 3D motion holds both palms, then the top three rows of the head's pose.
+PALM_COLUMNS = 6
+POSE_COLUMNS = 12
+
+# The camera that is assumed to watch the hands.
 HALF_VIEW = np.array([1.0, 0.75], np.float32)  # tangents of half the field of view
+MIN_DEPTH_M = 0.1
+
+# The mix of sources and the augmentation below are empirical.
+SYNTHETIC_PEOPLE_PER_RECORDING = 0.08
+SYNTHETIC_FRACTION = 0.13  # of the samples
+HEADSET_ONE_IN = 6  # these samples keep their palms outside the camera's view, as a headset's hand tracking does
+
+ORIGINAL_SPEED_PROBABILITY = 0.5
+MAX_SPEED_FACTOR = 1.3  # the other samples are up to this much faster or slower
+SLOW_PROBABILITY = 0.1
+MIN_SLOW_SPEED = 0.5
+GAP_STEPS = int(PAST_STEPS * MAX_SPEED_FACTOR) + 2  # between recordings, so that no window spans two
+
+ORIGINAL_SIZE_PROBABILITY = 0.75
+SIZE_RANGE = (0.15, 1.1)  # smaller motions stand in for close-range work
+MOUNT_STD_RAD = (0.1, 0.05, 0.05)  # a rotated camera stands in for other headsets
+
+# A recording without a head gets a fixed camera, usually from about where the head would be.
+FRONTAL_PROBABILITY = 0.6
+FRONTAL_YAW_STD_RAD = 0.25
+CAMERA_DISTANCE_RANGE_M = (0.45, 0.75)
+CAMERA_PITCH_RANGE_RAD = (0.55, 1.0)
+
+Recordings = dict[str, list[np.ndarray]]  # by source
 
 
-class Batch(NamedTuple):
-    features: np.ndarray
-    to_input: np.ndarray
-    future: np.ndarray  # (B, 30, D) true offsets from the newest observation
+class Windows(NamedTuple):
+    """Each has the steps of WINDOW_STEPS."""
+
+    world_T_camera: np.ndarray  # (B, T, 3, 4)
+    palms_m: np.ndarray  # (B, T, 2, 3)
+    visible: np.ndarray  # (B, T, 2)
+    hands: np.ndarray  # (B,), the hand to forecast
 
 
 class Tracks:
-    """Recordings laid end to end with NaN between them. A row is both palms, then any other columns."""
+    """Recordings concatenated, with NaN between them. A row is both palms, then any other columns."""
 
     def __init__(self, recordings: list[np.ndarray], dimensions: int) -> None:
-        gap = np.full((MARGIN, recordings[0].shape[1]), np.nan)
-        self.rows = np.concatenate([gap, *(part for rows in recordings for part in (rows, gap))], dtype=np.float32)
+        gap = np.full((GAP_STEPS, recordings[0].shape[1]), np.nan)
+        parts = [gap]
+        for recording in recordings:
+            parts += [recording, gap]
+        self.rows = np.concatenate(parts, dtype=np.float32)
         self.palms = self.rows[:, : 2 * dimensions].reshape(-1, 2, dimensions)
-        known = np.isfinite(self.palms).all(2) & np.isfinite(self.rows[:, 2 * dimensions :]).all(1, keepdims=True)
-        self.usable = np.all([np.roll(known, -step, 0) for step in range(-MIN_PAST_STEPS, FUTURE_STEPS + 1)], 0)
+        other_columns = self.rows[:, 2 * dimensions :]
+        known = np.isfinite(self.palms).all(2) & np.isfinite(other_columns).all(1, keepdims=True)
+        # A step and a hand make a sample if they are known for the shortest past and for the whole future.
+        required_steps = range(-MIN_PAST_STEPS, FUTURE_STEPS + 1)
+        self.usable = np.all([np.roll(known, -step, axis=0) for step in required_steps], axis=0)
 
     def windows(self, frames: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Return past and future rows (B, len(STEPS), columns); with `rng`, half run at another pace."""
-        pace: np.ndarray = np.ones(len(frames))
-        if rng is not None:
-            pace = np.where(rng.random(len(frames)) < 0.5, 1, MAX_PACE ** rng.uniform(-1, 1, len(frames)))
-            pace = np.where(rng.random(len(frames)) < 0.1, rng.uniform(SLOWEST_PACE, 1, len(frames)), pace)
-        positions = frames[:, None] + pace[:, None] * STEPS
-        before, after = self.rows[np.floor(positions).astype(int)], self.rows[np.ceil(positions).astype(int)]
-        return before + (after - before) * (positions % 1).astype(np.float32)[..., None]
+        """Return the rows (B, T, columns) around `frames`. With `rng`, about half play at another speed."""
+        speeds = np.ones(len(frames)) if rng is None else _random_speeds(len(frames), rng)
+        positions = frames[:, None] + speeds[:, None] * WINDOW_STEPS
+        before = self.rows[np.floor(positions).astype(int)]
+        after = self.rows[np.ceil(positions).astype(int)]
+        fractions = (positions % 1).astype(np.float32)
+        return before + (after - before) * fractions[..., None]
+
+
+def _random_speeds(count: int, rng: np.random.Generator) -> np.ndarray:
+    unchanged = rng.random(count) < ORIGINAL_SPEED_PROBABILITY
+    speeds = np.where(unchanged, 1, MAX_SPEED_FACTOR ** rng.uniform(-1, 1, count))
+    slow = rng.random(count) < SLOW_PROBABILITY
+    return np.where(slow, rng.uniform(MIN_SLOW_SPEED, 1, count), speeds)
 
 
 class MotionSource:
-    """One study's recordings, and which of their frames make a sample."""
+    """One study's recordings. `anywhere` and `in_view` (N, 2) list the frame and the hand of each possible sample."""
 
     def __init__(self, recordings: list[np.ndarray], synthetic: bool = False) -> None:
         self.synthetic = synthetic
-        self.tracks = Tracks(recordings, 3)
-        local_m = untransform_each(self.tracks.rows[:, 6:].reshape(-1, 1, 3, 4), self.tracks.palms)
+        self.tracks = Tracks(recordings, dimensions=3)
+        world_T_camera = self.tracks.rows[:, PALM_COLUMNS:].reshape(-1, 1, 3, 4)
+        palms_camera_m = untransform_each(world_T_camera, self.tracks.palms)
         self.anywhere = np.argwhere(self.tracks.usable)
-        self.in_view = np.argwhere(self.tracks.usable & _in_view(local_m))
+        self.in_view = np.argwhere(self.tracks.usable & _in_view(palms_camera_m))
 
 
-def load_sources(dataset: Dataset, rng: np.random.Generator) -> list[dict[str, MotionSource]]:
-    """Return training and validation sources."""
+def load_sources(dataset: Dataset, rng: np.random.Generator) -> tuple[dict[str, MotionSource], dict[str, MotionSource]]:
+    """Return the training and the validation sources, by name."""
     if isinstance(dataset, Corpus):
-        splits = _read_corpus(dataset.root / "motion/train", rng)
+        training_recordings, validation_recordings = _read_corpus(dataset.root / "motion/train", rng)
     else:
-        splits = [{"tracks": [_rows(t.palms_m, t.world_T_camera) for t in dataset.tracks(s)]} for s in ("train", "val")]
-    sources = [{name: s for name, rows in split.items() if len((s := MotionSource(rows)).in_view)} for split in splits]
-    if not all(sources):
+        training_recordings = _read_tracks(dataset, "train")
+        validation_recordings = _read_tracks(dataset, "val")
+    training = _usable_sources(training_recordings)
+    validation = _usable_sources(validation_recordings)
+    if not (training and validation):
         raise EgoForecastError(
             f"{dataset} needs 3D tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
         )
     if isinstance(dataset, Corpus):
-        people = math.ceil(SYNTHETIC_PEOPLE_PER_RECORDING * sum(map(len, splits[0].values())))
-        sources[0]["synthetic"] = MotionSource([_rows(*synthetic_work(rng)) for _ in range(people)], synthetic=True)
-    return sources
+        recording_count = sum(map(len, training_recordings.values()))
+        people = math.ceil(SYNTHETIC_PEOPLE_PER_RECORDING * recording_count)
+        training["synthetic"] = MotionSource([_rows(*synthetic_work(rng)) for _ in range(people)], synthetic=True)
+    return training, validation
+
+
+def _usable_sources(recordings: Recordings) -> dict[str, MotionSource]:
+    sources = {name: MotionSource(rows) for name, rows in recordings.items()}
+    return {name: source for name, source in sources.items() if len(source.in_view)}
 
 
 def _rows(palms_m: np.ndarray, world_T_head: np.ndarray) -> np.ndarray:
-    return np.hstack([palms_m.reshape(-1, 6), world_T_head[:, :3].reshape(-1, 12)])
+    return np.hstack([palms_m.reshape(-1, PALM_COLUMNS), world_T_head[:, :3].reshape(-1, POSE_COLUMNS)])
 
 
-def _read_corpus(folder: Path, rng: np.random.Generator) -> list[dict[str, list[np.ndarray]]]:
-    """Read FOLDER/SOURCE/SUBJECT_*.npz, split by subject."""
-    splits: list[dict[str, list[np.ndarray]]] = [defaultdict(list), defaultdict(list)]
+def _read_tracks(dataset: Dataset, split: str) -> Recordings:
+    return {"tracks": [_rows(track.palms_m, track.world_T_camera) for track in dataset.tracks(split)]}
+
+
+def _read_corpus(folder: Path, rng: np.random.Generator) -> tuple[Recordings, Recordings]:
+    """Read FOLDER/SOURCE/SUBJECT_*.npz, and split it by subject into training and validation."""
+    training: Recordings = defaultdict(list)
+    validation: Recordings = defaultdict(list)
     for path in sorted(folder.glob("*/*.npz")):
         palms_m, world_T_head = read_motion(path)
         if world_T_head is None:
-            yaw_rad = rng.normal(0, 0.25) if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi)
-            world_T_head = still_head(palms_m, rng.uniform(0.45, 0.75), rng.uniform(0.55, 1.0), yaw_rad)
-        splits[is_held_out(path.name.split("_")[0])][path.parent.name].append(_rows(palms_m, world_T_head))
-    return splits
+            world_T_head = _random_fixed_camera(palms_m, rng)
+        subject = path.name.split("_")[0]
+        split = validation if is_held_out(subject) else training
+        split[path.parent.name].append(_rows(palms_m, world_T_head))
+    return training, validation
 
 
-def draw(
-    sources: list[MotionSource], count: int, rng: np.random.Generator, vary: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return poses (B, T, 3, 4), palms (B, T, 2, 3), which palms the camera sees, and each sample's hand.
-
-    Recorded sources are weighted by the root of their size. Some varied samples see all round, as a headset does.
-    """
-    weights = np.sqrt([len(source.in_view) * (not source.synthetic) for source in sources])
-    weights += [source.synthetic * weights.sum() * SYNTHETIC_SHARE / (1 - SYNTHETIC_SHARE) for source in sources]
-    windows, hands, all_round = [], [], []
-    for source, share in zip(sources, rng.multinomial(count, weights / weights.sum()), strict=True):
-        free = share // 6 if vary else 0
-        picks = np.vstack([rng.choice(source.anywhere, free), rng.choice(source.in_view, share - free)])
-        windows.append(source.tracks.windows(picks[:, 0], rng if vary else None))
-        hands.append(picks[:, 1])
-        all_round.append(np.arange(share) < free)
-    rows = np.concatenate(windows)
-    poses, palms_m = rows[..., 6:].reshape(count, -1, 3, 4), rows[..., :6].reshape(count, -1, 2, 3)
-    seen = _in_view(untransform_each(poses[:, :, None], palms_m)) | np.concatenate(all_round)[:, None, None]
-    if vary:
-        # Smaller motions stand in for close-range work; a turned mount, for other headsets.
-        size = np.where(rng.random(count) < 0.75, 1, rng.uniform(0.15, 1.1, count)).astype(np.float32)
-        poses, palms_m = (_shrink(track, size) for track in (poses, palms_m))
-        mounts = np.array([rotation_from_vector(v) for v in rng.normal(0, [0.1, 0.05, 0.05], (count, 3))], np.float32)
-        poses[..., :3] = (poses[..., :3].reshape(count, -1, 3) @ mounts).reshape(count, -1, 3, 3)
-    return poses, palms_m, seen, np.concatenate(hands)
+def _random_fixed_camera(palms_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    frontal = rng.random() < FRONTAL_PROBABILITY
+    yaw_rad = rng.normal(0, FRONTAL_YAW_STD_RAD) if frontal else rng.uniform(-np.pi, np.pi)
+    distance_m = rng.uniform(*CAMERA_DISTANCE_RANGE_M)
+    pitch_rad = rng.uniform(*CAMERA_PITCH_RANGE_RAD)
+    return still_head(palms_m, distance_m, pitch_rad, yaw_rad)
 
 
-def world_batch(sources: list[MotionSource], count: int, rng: np.random.Generator, vary: bool) -> Batch:
-    poses, palms_m, seen, hands = draw(sources, count, rng, vary)
-    past_m, head = in_newest_camera(poses[:, :PAST_STEPS], palms_m[:, :PAST_STEPS])
-    newest = poses[:, PAST_STEPS - 1]
-    future_m = (palms_m[np.arange(count), PAST_STEPS:, hands] - newest[:, None, :, 3]) @ newest[..., :3]
-    past_m[~seen[:, :PAST_STEPS]] = np.nan
-    noise_m = np.array([0.002, 0.002, 0.004]) * (np.exp(rng.normal(-0.1, 0.55, (count, 1, 1, 1))) if vary else 1)
-    if vary:  # odometry is noisier than a headset's tracking
-        head += (rng.standard_normal(head.shape) * 0.001 * rng.random((count, 1, 1)) ** 3).astype(np.float32)
-        head -= head[:, -1:]
-    return observe(past_m, future_m, hands, noise_m, rng, vary, head)
+def sample_windows(sources: list[MotionSource], count: int, rng: np.random.Generator, augment: bool) -> Windows:
+    rows_by_source = []
+    hands = []
+    from_headset = []
+    for source, source_count in zip(sources, rng.multinomial(count, _source_probabilities(sources)), strict=True):
+        headset_count = source_count // HEADSET_ONE_IN if augment else 0
+        headset_picks = rng.choice(source.anywhere, headset_count)
+        camera_picks = rng.choice(source.in_view, source_count - headset_count)
+        frames, source_hands = np.vstack([headset_picks, camera_picks]).T
+        rows_by_source.append(source.tracks.windows(frames, rng if augment else None))
+        hands.append(source_hands)
+        from_headset.append(np.arange(source_count) < headset_count)
+
+    rows = np.concatenate(rows_by_source)
+    palms_m = rows[..., :PALM_COLUMNS].reshape(count, -1, 2, 3)
+    world_T_camera = rows[..., PALM_COLUMNS:].reshape(count, -1, 3, 4)
+    in_view = _in_view(untransform_each(world_T_camera[:, :, None], palms_m))
+    visible = in_view | np.concatenate(from_headset)[:, None, None]
+    windows = Windows(world_T_camera, palms_m, visible, np.concatenate(hands))
+    return _resize_and_remount(windows, rng) if augment else windows
 
 
-def projected_windows(
-    sources: list[MotionSource], count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return palms (B, T, 2, 2) in centred image shares, through random lenses and mounts, and each sample's hand."""
-    poses, palms_m, _, hands = draw(sources, count, rng, vary=True)
-    local_m = untransform_each(poses[:, :, None], palms_m)
-    half_view = HALF_VIEW * rng.uniform(0.7, 1.6, (count, 1, 1, 1)).astype(np.float32)
-    palms = local_m[..., :2] / np.where(local_m[..., 2:] > 0.1, local_m[..., 2:], np.nan) / (2 * half_view)
-    past = palms[:, :PAST_STEPS]
-    past[(abs(past) > 0.5).any(-1)] = np.nan
-    return palms.clip(-0.75, 0.75), hands
+def _source_probabilities(sources: list[MotionSource]) -> np.ndarray:
+    """Recorded sources are weighted by the square root of their size, and the synthetic one gets a fixed fraction."""
+    sizes = [0 if source.synthetic else len(source.in_view) for source in sources]
+    weights = np.sqrt(sizes)
+    synthetic = [source.synthetic for source in sources]
+    weights[synthetic] = weights.sum() * SYNTHETIC_FRACTION / (1 - SYNTHETIC_FRACTION)
+    return weights / weights.sum()
 
 
-def observe(
-    past: np.ndarray,
-    future: np.ndarray,
-    hands: np.ndarray,
-    noise: np.ndarray,
-    rng: np.random.Generator,
-    vary: bool,
-    head: np.ndarray | None = None,
-) -> Batch:
-    """Add noise, missed detections and late starts to palms (B, T, 2, D), and encode the samples still usable."""
-    count, samples = len(past), np.arange(len(past))
-    past = past + rng.standard_normal(past.shape, np.float32) * noise.astype(np.float32)
-    if vary:
-        # A camera's errors also wander, and a slow camera's missing frames are interpolated.
-        wander = rng.standard_normal((count, len(WANDER[0]), past[0, 0].size), np.float32)
-        past += (WANDER @ wander).reshape(past.shape) * (noise * (rng.random((count, 1, 1, 1)) < 0.2)).astype(
-            np.float32
-        )
-        slow = rng.random(count) < 0.08
-        past[slow, 2:-1:2] = (past[slow, 1:-2:2] + past[slow, 3::2]) / 2
-        missed = rng.random(past.shape[:3]) < np.where(rng.random((count, 1, 1)) < 0.15, 0.15, 0)
-        missed[samples, -1, hands] = False
-        missed[samples, :, 1 - hands] |= rng.random((count, 1)) < 0.1
-        length = np.where(rng.random(count) < 0.15, rng.integers(MIN_PAST_STEPS, PAST_STEPS, count), PAST_STEPS)
-        unborn = np.arange(PAST_STEPS) < PAST_STEPS - length[:, None]
-        past[missed | unborn[..., None]] = np.nan
-        if head is not None:
-            head[unborn] = np.nan
-    own, other = past[samples, :, hands], past[samples, :, 1 - hands]
-    offsets = future - own[:, -1:]
-    keep = np.isfinite(offsets).all((1, 2))
-    encoded = encode(own[keep], other[keep], hands[keep] == 0, None if head is None else head[keep])
-    return Batch(*encoded, offsets[keep])
+def _resize_and_remount(windows: Windows, rng: np.random.Generator) -> Windows:
+    count = len(windows.hands)
+    unchanged = rng.random(count) < ORIGINAL_SIZE_PROBABILITY
+    sizes = np.where(unchanged, 1, rng.uniform(*SIZE_RANGE, count)).astype(np.float32)
+    world_T_camera = _scale_motion(windows.world_T_camera, sizes)
+    palms_m = _scale_motion(windows.palms_m, sizes)
+
+    mount_vectors_rad = rng.normal(0, MOUNT_STD_RAD, (count, 3))
+    mounts = np.array([rotation_from_vector(vector) for vector in mount_vectors_rad], np.float32)
+    stacked_rotations = world_T_camera[..., :3].reshape(count, -1, 3)
+    world_T_camera[..., :3] = (stacked_rotations @ mounts).reshape(count, -1, 3, 3)
+    return windows._replace(world_T_camera=world_T_camera, palms_m=palms_m)
 
 
-def _shrink(track: np.ndarray, size: np.ndarray) -> np.ndarray:
-    now = track[:, PAST_STEPS - 1 : PAST_STEPS]
-    return np.where(np.isnan(now), track, now + (track - now) * size[:, None, None, None])
+def _scale_motion(windows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Scale each window about its newest observed step."""
+    newest = windows[:, NEWEST, None]
+    scaled = newest + (windows - newest) * sizes[:, None, None, None]
+    return np.where(np.isnan(newest), windows, scaled)
 
 
-def _in_view(local_m: np.ndarray) -> np.ndarray:
-    x, y, z = np.moveaxis(local_m, -1, 0)
-    return (z > 0.1) & (abs(x) < HALF_VIEW[0] * z) & (abs(y) < HALF_VIEW[1] * z)
+def _in_view(points_camera_m: np.ndarray) -> np.ndarray:
+    x, y, z = np.moveaxis(points_camera_m, -1, 0)
+    return (z > MIN_DEPTH_M) & (abs(x) < HALF_VIEW[0] * z) & (abs(y) < HALF_VIEW[1] * z)

@@ -1,7 +1,6 @@
-"""Train USST for close forecasts and small 95% regions, then calibrate its regions on people it never saw."""
+"""Train `realtime` USST for accurate forecasts and small 95% regions, then calibrate the regions on held-out people."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -10,129 +9,156 @@ from torch import Tensor
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.evaluation.datasets.find import Corpus
-from ego_forecast_ros.networks.shapes import PAST_STEPS
+from ego_forecast_ros.evaluation.metrics import ade, displacement_errors, ratio
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.training.clip_data import perceive_clips
 from ego_forecast_ros.training.export import export
-from ego_forecast_ros.training.loop import Figures, descend, fit, warm_cosine
+from ego_forecast_ros.training.loop import fit, gradient_step, warm_cosine
+from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
-from ego_forecast_ros.training.usst.motion_data import (
-    SHORTEST_TRACK,
-    Batch,
-    Tracks,
-    load_sources,
-    observe,
-    projected_windows,
-    world_batch,
-)
+from ego_forecast_ros.training.usst.batches import Batch, image_batch, image_validation_batch, world_batch
+from ego_forecast_ros.training.usst.motion_data import SHORTEST_TRACK, Tracks, load_sources
 from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
 
 WORLD_CONFIG = {"dimensions": 3, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 256}
 IMAGE_CONFIG = {"dimensions": 2, "width": 32, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 96}
-WORLD_STEPS, IMAGE_STEPS, BATCH_SIZE = 20_000, 4_000, 256
-VIDEO_SHARE = 0.2  # of an image batch, since more overfits; the rest is recorded motion, projected
+WORLD_STEPS = 20_000
+IMAGE_STEPS = 4_000
+BATCH_SIZE = 256
 VALIDATION_SIZE = 4000
 MIN_CALIBRATION_FRAMES = 3000  # fewer may widen the regions, but are too few to justify shrinking them
-TAIL_DEGREES = 30  # of the Student t likelihood
+
+# The optimiser's and the loss's settings are empirical.
+LEARNING_RATE = 2e-3
+ADAM_BETAS = (0.9, 0.98)
+WEIGHT_DECAY = 0.2
+TYPICAL_SCALE = 0.05  # a sample whose motion has this scale has a weight of one
+SCALE_EXPONENT = 0.85  # at 1, errors would count in metres; a little less lets small motions count too
+STUDENT_T_DEGREES = 30
+LIKELIHOOD_WEIGHT = 0.02
+REGION_WEIGHT = 0.12
 
 
 def train_world(run: Run) -> None:
-    rng, size = run.rng(), run.batch_size(BATCH_SIZE)
+    rng = run.rng()
+    batch_size = run.batch_size(BATCH_SIZE)
     training, held_out = load_sources(run.dataset, rng)
-    validation = {name: world_batch([source], VALIDATION_SIZE, rng, vary=False) for name, source in held_out.items()}
-    frames = sum(len(source.in_view) for source in held_out.values())
-    draw = partial(world_batch, list(training.values()), size, vary=True)
-    train(run, run.steps(WORLD_STEPS), WORLD_CONFIG, draw, validation, frames)
+    validation = {name: world_batch([source], VALIDATION_SIZE, rng, augment=False) for name, source in held_out.items()}
+    validation_frames = sum(len(source.in_view) for source in held_out.values())
+    make_batch = partial(world_batch, list(training.values()), batch_size, augment=True)
+    _train(run, run.steps(WORLD_STEPS), WORLD_CONFIG, make_batch, validation, validation_frames)
 
 
 def train_image(run: Run) -> None:
-    rng, size, sources = run.rng(), run.batch_size(BATCH_SIZE), []
+    rng = run.rng()
+    batch_size = run.batch_size(BATCH_SIZE)
+    motion_sources = []
     if isinstance(run.dataset, Corpus):
-        sources = list(load_sources(run.dataset, rng)[0].values())
+        training_sources, _ = load_sources(run.dataset, rng)
+        motion_sources = list(training_sources.values())
         splits = [[clip.palms for clip in clips] for clips in perceive_clips(run)]
     else:
         splits = [[track.palms for track in run.dataset.tracks(split)] for split in ("train", "val")]
-    training, held_out = (Tracks([palms.reshape(-1, 4) for palms in split], 2) for split in splits)
-    candidates = np.argwhere(training.usable)
-    if not (len(candidates) and held_out.usable.any()):
+    training, held_out = (Tracks([palms.reshape(-1, 4) for palms in split], dimensions=2) for split in splits)
+    if not (training.usable.any() and held_out.usable.any()):
         raise EgoForecastError(
             f"{run.dataset} needs tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
         )
-
-    def batch(palms: np.ndarray, hands: np.ndarray, noise: np.ndarray, rng: np.random.Generator, vary: bool) -> Batch:
-        return observe(palms[:, :PAST_STEPS], palms[np.arange(len(hands)), PAST_STEPS:, hands], hands, noise, rng, vary)
-
-    def draw(rng: np.random.Generator) -> Batch:
-        count = math.ceil(VIDEO_SHARE * size) if sources else size
-        frames, hands = rng.choice(candidates, count).T
-        zoom = np.exp(rng.normal(0.15, 0.25, (count, 1, 1, 1)) + rng.normal(0, 0.12, (count, 1, 1, 2)))
-        filmed = training.windows(frames, rng).reshape(count, -1, 2, 2)
-        filmed += (filmed - filmed[np.arange(count), PAST_STEPS - 1, hands][:, None, None]) * (zoom - 1)
-        filmed += rng.normal((0, -0.05), 0.08, (count, 1, 1, 2))
-        noise = rng.uniform(0, 0.004, (size, 1, 1, 1))
-        noise[:count] /= 3  # filmed palms bring their own
-        if count == size:
-            return batch(filmed, hands, noise, rng, vary=True)
-        projected, projected_hands = projected_windows(sources, size - count, rng)
-        return batch(np.concatenate([filmed, projected]), np.append(hands, projected_hands), noise, rng, vary=True)
-
-    frames, hands = rng.permutation(np.argwhere(held_out.usable))[:VALIDATION_SIZE].T
-    validation = batch(held_out.windows(frames, None).reshape(len(frames), -1, 2, 2), hands, np.zeros(1), rng, False)
-    train(run, run.steps(IMAGE_STEPS), IMAGE_CONFIG, draw, {"video": validation}, len(frames))
+    validation_samples = rng.permutation(np.argwhere(held_out.usable))[:VALIDATION_SIZE]
+    validation = {"video": image_validation_batch(held_out, validation_samples, rng)}
+    make_batch = partial(image_batch, training, np.argwhere(training.usable), motion_sources, batch_size)
+    _train(run, run.steps(IMAGE_STEPS), IMAGE_CONFIG, make_batch, validation, len(validation_samples))
 
 
-def train(
+def _train(
     run: Run,
     steps: int,
     config: dict[str, int],
-    draw: Callable[[np.random.Generator], Batch],
+    make_batch: Callable[[np.random.Generator], Batch],
     validation: dict[str, Batch],
     validation_frames: int,
 ) -> None:
     network, config = run.network(Usst, config)
-    optimiser = torch.optim.AdamW(network.parameters(), 2e-3, betas=(0.9, 0.98), weight_decay=0.2, fused=True)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), LEARNING_RATE, betas=ADAM_BETAS, weight_decay=WEIGHT_DECAY, fused=True
+    )
 
     def update(step: int) -> Figures:
         rng = run.rng(step)
-        while not len((batch := draw(rng)).future):  # a faster pace can run off the end of every short track
-            pass
-        features, to_input, future = map(run.tensor, batch)
-        with run.mixed_precision():
-            offsets, factors, velocities, _ = network(features)
-        miss = future / to_input[:, None] - offsets
-        # Errors are Laplacian in the input's units, tempered so that small motions count too.
-        weight = (to_input[:, 1:2] / 0.05) ** 0.85
-        displacement = (weight * miss.norm(dim=2)).mean()
-        velocity = (weight * (future.diff(dim=1) / to_input[:, None] - velocities[:, 1:]).norm(dim=2)).mean()
-        distances2, size = _mahalanobis2(miss.detach(), factors), factors.diagonal(dim1=2, dim2=3).log().mean(2)
-        tail = (TAIL_DEGREES + network.dimensions) / 2 * torch.log1p(distances2 / TAIL_DEGREES)
-        likelihood = (tail + network.dimensions * size).mean()
-        # Likelihood fits the bulk of the errors. This quantile loss puts the region's edge at 95% of them.
-        region = (size + (distances2 / CHI2_95[network.dimensions]).clamp(min=1).log() / (2 * MISS_SHARE)).mean()
-        descend(optimiser, displacement + velocity + 0.02 * likelihood + 0.12 * region)
-        return {"displacement": displacement.item(), "likelihood": likelihood.item(), "region": region.item()}
-
-    def score(batch: Batch) -> tuple[float, Tensor]:
-        features, to_input, future = map(run.tensor, batch)
-        offsets, factors = network(features)[:2]
-        error = (future - offsets * to_input[:, None]).norm(dim=2).mean()
-        return float(error / future.norm(dim=2).mean()), _mahalanobis2(future / to_input[:, None] - offsets, factors)
+        batch = make_batch(rng)
+        while len(batch.future) == 0:  # at a higher speed, every window can run off the end of a short track
+            batch = make_batch(rng)
+        loss, parts = _loss(run, network, batch)
+        gradient_step(optimiser, loss)
+        return parts
 
     def validate() -> Figures:
-        return {f"{name} ADE / hold still": score(batch)[0] for name, batch in validation.items()}
+        return {f"{name} ADE / hold still": _relative_ade(run, network, batch) for name, batch in validation.items()}
 
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
-    with torch.no_grad():
-        distances2 = torch.cat([score(batch)[1] for batch in validation.values()])
-        scale = (distances2.quantile(1 - MISS_SHARE, dim=0) / CHI2_95[network.dimensions]).sqrt()[:, None, None]
-        network.calibration *= scale if validation_frames >= MIN_CALIBRATION_FRAMES else scale.clamp(min=1)
+    _calibrate(run, network, validation.values(), may_shrink=validation_frames >= MIN_CALIBRATION_FRAMES)
     export(run, steps, network, config, validate)
 
 
-def _mahalanobis2(miss: Tensor, factors: Tensor) -> Tensor:
-    """Forward substitution, written out: the library's solver is slow on thousands of tiny systems."""
+def _loss(run: Run, network: Usst, batch: Batch) -> tuple[Tensor, Figures]:
+    """Return the loss, and the parts of it that are reported."""
+    features, to_input, future = map(run.tensor, batch)
+    with run.mixed_precision():
+        offsets, factors, velocities, _ = network(features)
+
+    # The mean is fitted by the lengths of its errors, which are in the network's units.
+    errors = future / to_input[:, None] - offsets
+    scales = to_input[:, 1:2]  # along y, which is never mirrored
+    weights = (scales / TYPICAL_SCALE) ** SCALE_EXPONENT
+    displacement = (weights * errors.norm(dim=2)).mean()
+    velocity_errors = future.diff(dim=1) / to_input[:, None] - velocities[:, 1:]
+    velocity = (weights * velocity_errors.norm(dim=2)).mean()
+
+    # The covariance is fitted to those errors, without moving the mean. A Student t likelihood fits their bulk.
+    squared_distances = _squared_mahalanobis(errors.detach(), factors)
+    log_size = factors.diagonal(dim1=2, dim2=3).log().mean(2)
+    misfit = (STUDENT_T_DEGREES + network.dimensions) / 2 * torch.log1p(squared_distances / STUDENT_T_DEGREES)
+    likelihood = (misfit + network.dimensions * log_size).mean()
+    # A quantile loss puts the region's edge where it holds 95% of them.
+    log_overshoot = (squared_distances / CHI2_95[network.dimensions]).clamp(min=1).log()
+    region = (log_size + log_overshoot / (2 * MISS_SHARE)).mean()
+
+    loss = displacement + velocity + LIKELIHOOD_WEIGHT * likelihood + REGION_WEIGHT * region
+    return loss, {"displacement": displacement.item(), "likelihood": likelihood.item(), "region": region.item()}
+
+
+def _relative_ade(run: Run, network: Usst, batch: Batch) -> float:
+    """The forecast's ADE over that of holding still."""
+    offsets = network(run.tensor(batch.features))[0].cpu().numpy()
+    forecast = offsets * batch.to_input[:, None]
+    model_ade = ade(displacement_errors(forecast, batch.future)).mean()
+    hold_still_ade = ade(displacement_errors(np.zeros_like(forecast), batch.future)).mean()
+    return float(ratio(model_ade, hold_still_ade))
+
+
+@torch.no_grad()
+def _calibrate(run: Run, network: Usst, batches: Iterable[Batch], may_shrink: bool) -> None:
+    """Rescale each step's region so that it holds 95% of the errors on these batches."""
+    squared_distances = []
+    for batch in batches:
+        features, to_input, future = map(run.tensor, batch)
+        offsets, factors, *_ = network(features)
+        squared_distances.append(_squared_mahalanobis(future / to_input[:, None] - offsets, factors))
+    quantiles = torch.cat(squared_distances).quantile(1 - MISS_SHARE, dim=0)
+    scales = (quantiles / CHI2_95[network.dimensions]).sqrt()
+    if not may_shrink:
+        scales = scales.clamp(min=1)
+    network.calibration *= scales[:, None, None]
+
+
+def _squared_mahalanobis(errors: Tensor, factors: Tensor) -> Tensor:
+    """Of errors (B, 30, D), given their covariances' Cholesky factors (B, 30, D, D), and differentiable.
+
+    The forward substitution is written out, because torch's solver is slow on thousands of tiny systems.
+    """
     whitened: list[Tensor] = []
-    for error, row in zip(miss.unbind(2), factors.unbind(2), strict=True):
-        terms = row.unbind(2)
-        whitened.append((error - sum(t * w for t, w in zip(terms, whitened, strict=False))) / terms[len(whitened)])
+    for axis, (error, row) in enumerate(zip(errors.unbind(2), factors.unbind(2), strict=True)):
+        coefficients = row.unbind(2)
+        explained = sum(coefficients[earlier] * whitened[earlier] for earlier in range(axis))
+        whitened.append((error - explained) / coefficients[axis])
     return torch.stack(whitened).square().sum(0)

@@ -1,0 +1,160 @@
+"""Paste labelled hands onto an image, with a shadow, another skin tone, gloves or sleeves."""
+
+import cv2
+import numpy as np
+
+from ego_forecast_ros.networks.shapes import INPUT_SIZE
+from ego_forecast_ros.scene import textures
+from ego_forecast_ros.training.segmenter.backgrounds import random_crop
+from ego_forecast_ros.training.segmenter.data import BACKGROUND, LEFT, RIGHT, Example
+from ego_forecast_ros.training.segmenter.painting import blend, mottle, paste, saturation_matrix, square_kernel
+
+SHADOW_PROBABILITY = 0.5
+SHADOW_OFFSET_STD_PX = 14
+SHADOW_BLUR_RANGE_PX = (3, 20)
+SHADOW_GAIN_RANGE = (0.35, 0.85)
+
+SKIN_PROBABILITY = 0.7
+SKIN_TINT = np.array([1, 0.88, 0.8])  # raised to a random power, to make the skin more or less red
+SKIN_TINT_POWER_MEAN = -0.2
+SKIN_TINT_POWER_STD = 0.65
+SKIN_RED_MEDIAN = 135  # the red channel's level is log-normal, within limits
+SKIN_RED_LOG_STD = 0.42
+SKIN_RED_LIMITS = (45, 235)
+SKIN_RED_FLOOR = 10  # added to the source's level, so that dark hands are not mostly amplified noise
+MAX_SKIN_GAIN = 3
+SKIN_SATURATION_RANGE = (0.45, 1.2)
+
+GRIME_PROBABILITY = 0.15
+GRIME_LOG_STD = 0.18
+COARSE_CELLS = (24, 18)
+FINE_CELLS = (96, 72)
+
+GLOVE_PROBABILITY = 0.16
+GLOVE_CONTRAST_RANGE = (0.5, 1.1)
+PAINT_COLOUR_PROBABILITY = 0.6  # otherwise a glove has the vivid levels below, in any order
+VIVID_LEVELS = [40, 130, 220]
+VIVID_GAIN_RANGE = (0.7, 1.1)
+FINE_WEAVE_PROBABILITY = 0.5
+MAX_WEAVE_LOG_STD = 0.2
+LARGE_HAND_PX = 14  # from palm to wrist; a larger hand's glove is thicker
+
+SLEEVE_PROBABILITY = 0.2
+SLEEVE_PROBABILITY_WITH_GLOVES = 0.5
+MAX_PATTERN_CONTRAST = 0.25
+TYPICAL_RGB_SUM = 300
+FOLD_CELLS_RANGE = (6, 40)
+FOLD_LOG_STD_RANGE = (0.08, 0.3)
+SLEEVE_LOOSENESS_PX = 5
+
+# Lengths along the arm are in units of the distance from the palm to the wrist, and start at the wrist.
+MIN_PALM_TO_WRIST_PX = 4  # a shorter one gives no direction for the arm
+GLOVE_END_RANGE = (0.1, 1)
+MAX_CUFF_ROOT = 1.6  # squared, so that most sleeves end near the wrist
+SLEEVE_LENGTH = 25  # always past the image's edge
+SLEEVE_WIDTH = 1.2
+SLEEVE_VERTICAL_BIAS = 0.3
+
+COLUMNS = np.arange(INPUT_SIZE[0], dtype=np.float32)
+ROWS = np.arange(INPUT_SIZE[1], dtype=np.float32)[:, None]
+
+
+def paste_hands(
+    example: Example, image: np.ndarray, backgrounds: list[np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """Return `image` with the example's hands on it. Gloves and sleeves change the example's labels in place."""
+    on_hands = example.labels != BACKGROUND
+    mask = on_hands.view(np.uint8)
+    hands_rgb = example.rgb
+    if rng.random() < SHADOW_PROBABILITY:
+        image = _cast_shadow(image, mask, rng)
+    if rng.random() < SKIN_PROBABILITY:
+        hands_rgb = _recolour_skin(hands_rgb, mask, rng)
+    if rng.random() < GRIME_PROBABILITY:
+        hands_rgb = mottle(hands_rgb, rng, COARSE_CELLS, GRIME_LOG_STD)
+    image = paste(hands_rgb, image, on_hands)
+
+    glove = _glove_texture(hands_rgb, mask, rng) if rng.random() < GLOVE_PROBABILITY else None
+    sleeve_probability = SLEEVE_PROBABILITY if glove is None else SLEEVE_PROBABILITY_WITH_GLOVES
+    cloth = _cloth_texture(backgrounds, rng) if rng.random() < sleeve_probability else None
+    return _add_clothing(example, image, glove, cloth, rng)
+
+
+def _cast_shadow(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    shift = np.column_stack([np.eye(2), rng.normal(0, SHADOW_OFFSET_STD_PX, 2)])
+    blur_px = rng.integers(*SHADOW_BLUR_RANGE_PX, 2).tolist()
+    shadow = cv2.blur(cv2.warpAffine(mask * 255, shift, INPUT_SIZE), blur_px)
+    darkened = cv2.convertScaleAbs(image, alpha=rng.uniform(*SHADOW_GAIN_RANGE))
+    return blend(darkened, image, shadow)
+
+
+def _recolour_skin(rgb: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    tint = SKIN_TINT ** rng.normal(SKIN_TINT_POWER_MEAN, SKIN_TINT_POWER_STD)
+    new_red = np.clip(rng.lognormal(np.log(SKIN_RED_MEDIAN), SKIN_RED_LOG_STD), *SKIN_RED_LIMITS)
+    old_red = cv2.mean(rgb, mask)[0] + SKIN_RED_FLOOR
+    gain = min(new_red / old_red, MAX_SKIN_GAIN)
+    saturation = saturation_matrix(rng.uniform(*SKIN_SATURATION_RANGE))
+    return cv2.transform(rgb, np.diag(tint * gain) @ saturation)
+
+
+def _glove_texture(rgb: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The hands' own shading, in one colour and with a weave."""
+    blur_px = int(rng.integers(1, 4))
+    grey = cv2.blur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (blur_px, blur_px))
+    relative_levels = np.arange(256) / (cv2.mean(grey, mask)[0] + 1)
+    shading = relative_levels[:, None, None] ** rng.uniform(*GLOVE_CONTRAST_RANGE)
+    if rng.random() < PAINT_COLOUR_PROBABILITY:
+        colour = textures.paint(rng)
+    else:
+        colour = rng.permutation(VIVID_LEVELS) * rng.uniform(*VIVID_GAIN_RANGE)
+    glove = cv2.LUT(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), textures.to_bytes(shading * colour))
+    weave_cells = FINE_CELLS if rng.random() < FINE_WEAVE_PROBABILITY else COARSE_CELLS
+    return mottle(glove, rng, weave_cells, rng.uniform(0, MAX_WEAVE_LOG_STD))
+
+
+def _cloth_texture(backgrounds: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """One colour, with a background's brightness as a faint pattern, and with folds."""
+    contrast = rng.uniform(0, MAX_PATTERN_CONTRAST)
+    dye = np.column_stack([np.full((3, 3), contrast), textures.paint(rng) - TYPICAL_RGB_SUM * contrast])
+    fold_cells = (int(rng.integers(*FOLD_CELLS_RANGE)), int(rng.integers(*FOLD_CELLS_RANGE)))
+    cloth = cv2.transform(random_crop(backgrounds, rng), dye)
+    return mottle(cloth, rng, fold_cells, rng.uniform(*FOLD_LOG_STD_RANGE))
+
+
+def _add_clothing(
+    example: Example, image: np.ndarray, glove: np.ndarray | None, cloth: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """A glove is labelled as hand, and a sleeve as background."""
+    glove_end = rng.uniform(*GLOVE_END_RANGE)
+    cuff = rng.uniform(0, MAX_CUFF_ROOT) ** 2
+    if glove is None and cloth is None:
+        return image
+    labels = example.labels
+    for label, palm_px, wrist_px in zip((LEFT, RIGHT), example.palms_px, example.wrists_px, strict=True):
+        direction_px = wrist_px - palm_px
+        length_px = np.hypot(*direction_px)
+        if np.isnan(length_px) or length_px <= MIN_PALM_TO_WRIST_PX:
+            continue
+        along_arm = ((COLUMNS - wrist_px[0]) * direction_px[0] + (ROWS - wrist_px[1]) * direction_px[1]) / length_px**2
+        arm = (labels == label).view(np.uint8)
+        if glove is not None:
+            thickness_px = 3 if length_px > LARGE_HAND_PX else 2
+            on_glove = (cv2.dilate(arm, square_kernel(thickness_px)) > 0) & (along_arm < glove_end)
+            image = paste(glove, image, on_glove)
+            labels[on_glove] = label
+        if cloth is not None:
+            other_hand = RIGHT if label == LEFT else LEFT
+            on_sleeve = _sleeve_outline(arm, wrist_px, direction_px) & (along_arm > cuff) & (labels != other_hand)
+            image = paste(cloth, image, on_sleeve)
+            labels[on_sleeve] = BACKGROUND
+    return image
+
+
+def _sleeve_outline(arm: np.ndarray, wrist_px: np.ndarray, direction_px: np.ndarray) -> np.ndarray:
+    """The arm's mask, extended from the wrist to the image's edge and widened a little."""
+    length_px = np.hypot(*direction_px)
+    vertical_bias_px = np.copysign(SLEEVE_VERTICAL_BIAS, direction_px[1]) * length_px
+    end_px = wrist_px + SLEEVE_LENGTH * (direction_px + (0, vertical_bias_px))
+    start, end = np.array([wrist_px, end_px]).astype(int).tolist()
+    extended = cv2.line(arm.copy(), start, end, [1], int(SLEEVE_WIDTH * length_px))
+    return cv2.dilate(extended, square_kernel(SLEEVE_LOOSENESS_PX)) > 0

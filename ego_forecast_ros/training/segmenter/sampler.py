@@ -1,0 +1,101 @@
+"""Batches for the segmenter: real and rendered examples, mixed and augmented. The proportions are empirical."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import nlargest
+from operator import itemgetter
+
+import numpy as np
+import torch
+
+from ego_forecast_ros.networks.segmenter import HAND, Segmenter
+from ego_forecast_ros.support.process import progress
+from ego_forecast_ros.training.run import Run
+from ego_forecast_ros.training.segmenter.augment import augment
+from ego_forecast_ros.training.segmenter.backgrounds import make_backgrounds, random_crop, read_photos
+from ego_forecast_ros.training.segmenter.data import (
+    TAUGHT_FOLDER,
+    Example,
+    find_clips,
+    read_clip,
+    read_taught_clip,
+    source_of,
+)
+from ego_forecast_ros.training.segmenter.photometric import degrade
+from ego_forecast_ros.training.segmenter.renders import render_examples
+
+SOURCE_SIZE_EXPONENT = 0.4  # a real source is drawn in proportion to this power of its size
+RENDERED_FRACTION = 0.18
+MAX_ROOMS = 400
+STEPS_PER_ROOM = 30  # a short run renders fewer
+MAX_BACKGROUNDS_PER_SOURCE = 250
+
+# Fine-tuning augments some examples gently, and repeats the backgrounds that its starting weights take for hands.
+GENTLE_FRACTION = 0.5
+CANDIDATES_PER_STEP = 2
+HARD_NEGATIVE_FRACTION = 0.04  # of the candidates
+HARD_NEGATIVE_REPEATS = 2
+MINING_BATCH_SIZE = 16
+
+
+class Sampler:
+    def __init__(self, run: Run, steps: int, rng: np.random.Generator) -> None:
+        self._run = run
+        self._steps = steps
+        real_sources = _read_sources(run)
+        weights = np.array([len(examples) ** SOURCE_SIZE_EXPONENT for examples in real_sources])
+        real_probabilities = weights / weights.sum() * (1 - RENDERED_FRACTION)
+        self._probabilities = [*real_probabilities, RENDERED_FRACTION]
+
+        for_backgrounds = []
+        for examples in real_sources:
+            for_backgrounds += examples[:: len(examples) // MAX_BACKGROUNDS_PER_SOURCE + 1]
+        self._backgrounds = make_backgrounds(for_backgrounds, rng) + read_photos(run.dataset.root)
+        room_count = min(MAX_ROOMS, steps // STEPS_PER_ROOM + 1)
+        self._sources = [*real_sources, render_examples(room_count, rng)]
+
+    def batch(self, rng: np.random.Generator, size: int) -> Example:
+        """Return augmented examples, with each of their fields stacked."""
+        source_pairs = rng.choice(len(self._sources), (size, 2), p=self._probabilities)
+        pairs = [(self._pick(first, rng), self._pick(second, rng)) for first, second in source_pairs]
+        examples = []
+        for wearer, stranger in pairs:
+            gentle = self._run.start is not None and rng.random() < GENTLE_FRACTION
+            examples.append(augment(wearer, stranger, self._backgrounds, rng, gentle))
+        return Example(*(np.stack(field) for field in zip(*examples, strict=True)))
+
+    def add_hard_negatives(self, network: Segmenter, rng: np.random.Generator) -> None:
+        """Add, as further backgrounds, the background crops in which the network sees the most hand."""
+        count = CANDIDATES_PER_STEP * self._steps
+        candidates = self._scored_crops(network.eval(), count, rng)
+        hardest = nlargest(round(HARD_NEGATIVE_FRACTION * count), candidates, key=itemgetter(0))
+        self._backgrounds += HARD_NEGATIVE_REPEATS * [crop for _, crop in hardest]
+
+    def _pick(self, source: int, rng: np.random.Generator) -> Example:
+        examples = self._sources[source]
+        return examples[rng.integers(len(examples))]
+
+    def _scored_crops(
+        self, network: Segmenter, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[float, np.ndarray]]:
+        for _ in range(count // MINING_BATCH_SIZE):
+            crops = [random_crop(self._backgrounds, rng) for _ in range(MINING_BATCH_SIZE)]
+            images = np.stack([degrade(crop, rng) for crop in crops])
+            with torch.no_grad(), self._run.mixed_precision():
+                logits = network(self._run.tensor(images))
+            hand_areas = logits[:, HAND].float().sigmoid().sum((1, 2))
+            yield from zip(hand_areas.tolist(), crops, strict=True)
+
+
+def _read_sources(run: Run) -> list[list[Example]]:
+    """The real training examples, including any from `ego-forecast teach`, grouped by source."""
+    by_source: dict[str, list[Example]] = defaultdict(list)
+    label_paths, _ = find_clips(run.dataset, "*.npz")
+    for path in progress(label_paths, "reading clips"):
+        by_source[source_of(path)] += read_clip(run.dataset, path)
+    video_paths, _ = find_clips(run.dataset, "*.mp4")
+    for video_path in video_paths:
+        taught_path = run.dataset.root / TAUGHT_FOLDER / f"{video_path.stem}.npz"
+        if taught_path.exists():
+            by_source[source_of(taught_path)] += read_taught_clip(taught_path, video_path)
+    return [examples for examples in by_source.values() if examples]

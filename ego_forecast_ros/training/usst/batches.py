@@ -1,0 +1,195 @@
+"""Batches for `realtime` USST: windows of motion, degraded the way a head camera would measure them.
+
+The noise levels and the probabilities are empirical. Image positions are normalised, with zero at the centre.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ego_forecast_ros.geometry.poses import untransform_each
+from ego_forecast_ros.networks.shapes import PAST_STEPS
+from ego_forecast_ros.training.usst.motion_data import (
+    HALF_VIEW,
+    MIN_DEPTH_M,
+    NEWEST,
+    MotionSource,
+    Tracks,
+    sample_windows,
+)
+from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, encode, in_newest_camera
+
+# 3D noise
+PALM_NOISE_M = np.array([0.002, 0.002, 0.004])  # along the camera's axes
+NOISE_GAIN_LOG_MEAN = -0.1
+NOISE_GAIN_LOG_STD = 0.55
+MAX_HEAD_NOISE = 0.001  # metres and radians; odometry is noisier than the tracking that made the recordings
+
+# Image batches
+VIDEO_FRACTION = 0.2  # more than this overfits; the rest is recorded motion, projected
+VIDEO_ZOOM_LOG_MEAN = 0.15
+VIDEO_ZOOM_LOG_STD = 0.25
+VIDEO_STRETCH_LOG_STD = 0.12
+VIDEO_SHIFT_MEAN = (0, -0.05)
+VIDEO_SHIFT_STD = 0.08
+MAX_IMAGE_NOISE = 0.004
+VIDEO_NOISE_DIVISOR = 3  # palms from video already have noise of their own
+LENS_SCALE_RANGE = (0.7, 1.6)
+IMAGE_EDGE = 0.5
+MAX_IMAGE_COORDINATE = 0.75  # a future palm may be this far out, beyond the edge
+
+# Faults of any tracker. Each probability is for a sample, unless its name says otherwise.
+DRIFT_PROBABILITY = 0.2
+DRIFT_KNOTS = 7
+HALF_RATE_PROBABILITY = 0.08
+DROPOUTS_PROBABILITY = 0.15
+DROPOUT_PROBABILITY_PER_STEP = 0.15
+OTHER_HAND_MISSING_PROBABILITY = 0.1
+LATE_START_PROBABILITY = 0.15
+
+_KNOT_DISTANCES = abs(np.linspace(0, DRIFT_KNOTS - 1, PAST_STEPS)[:, None] - np.arange(DRIFT_KNOTS))
+DRIFT_INTERPOLATION = np.maximum(1 - _KNOT_DISTANCES, 0).astype(np.float32)  # (PAST_STEPS, DRIFT_KNOTS), linear
+
+
+class Batch(NamedTuple):
+    features: np.ndarray  # (B, 48, channels)
+    to_input: np.ndarray  # (B, D): multiplies the network's offsets into metres, or into image coordinates
+    future: np.ndarray  # (B, 30, D): the true offsets from the newest observation
+
+
+def world_batch(sources: list[MotionSource], count: int, rng: np.random.Generator, augment: bool) -> Batch:
+    """Up to `count` 3D samples, each in its newest camera frame."""
+    world_T_camera, palms_m, visible, hands = sample_windows(sources, count, rng, augment)
+    past_m, head = in_newest_camera(world_T_camera[:, :PAST_STEPS], palms_m[:, :PAST_STEPS])
+    past_m[~visible[:, :PAST_STEPS]] = np.nan
+    future_m = untransform_each(world_T_camera[:, NEWEST, None], _future_of(palms_m, hands))
+    noise_m = PALM_NOISE_M
+    if augment:
+        noise_m = noise_m * np.exp(rng.normal(NOISE_GAIN_LOG_MEAN, NOISE_GAIN_LOG_STD, (count, 1, 1, 1)))
+        head_noise = rng.standard_normal(head.shape) * MAX_HEAD_NOISE
+        head_noise_levels = rng.random((count, 1, 1)) ** 3  # cubed, so that most are low
+        head += (head_noise * head_noise_levels).astype(np.float32)
+        head -= head[:, -1:]  # the newest pose is the origin
+    return _observe(past_m, future_m, hands, noise_m, rng, augment, head)
+
+
+def image_batch(
+    video: Tracks, video_samples: np.ndarray, sources: list[MotionSource], count: int, rng: np.random.Generator
+) -> Batch:
+    """Up to `count` augmented 2D samples. `video_samples` (N, 2) lists the usable frames and hands of `video`."""
+    video_count = math.ceil(VIDEO_FRACTION * count) if sources else count
+    frames, hands = rng.choice(video_samples, video_count).T
+    palms = _augmented_video_windows(video, frames, hands, rng)
+    noise = rng.uniform(0, MAX_IMAGE_NOISE, (count, 1, 1, 1))
+    noise[:video_count] /= VIDEO_NOISE_DIVISOR
+    if video_count < count:
+        projected_palms, projected_hands = _projected_windows(sources, count - video_count, rng)
+        palms = np.concatenate([palms, projected_palms])
+        hands = np.append(hands, projected_hands)
+    return _observe(palms[:, :PAST_STEPS], _future_of(palms, hands), hands, noise, rng, augment=True)
+
+
+def image_validation_batch(video: Tracks, video_samples: np.ndarray, rng: np.random.Generator) -> Batch:
+    """These 2D samples as they were tracked, with nothing added."""
+    frames, hands = video_samples.T
+    palms = video.windows(frames, None).reshape(len(frames), -1, 2, 2)
+    return _observe(palms[:, :PAST_STEPS], _future_of(palms, hands), hands, np.zeros(1), rng, augment=False)
+
+
+def _future_of(palms: np.ndarray, hands: np.ndarray) -> np.ndarray:
+    """From windows of both palms (B, T, 2, D), the future (B, 30, D) of each sample's own hand."""
+    return palms[np.arange(len(hands)), PAST_STEPS:, hands]
+
+
+def _augmented_video_windows(
+    video: Tracks, frames: np.ndarray, hands: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return palms (B, T, 2, 2), zoomed about the newest palm and then shifted."""
+    count = len(frames)
+    log_zoom = rng.normal(VIDEO_ZOOM_LOG_MEAN, VIDEO_ZOOM_LOG_STD, (count, 1, 1, 1))
+    log_stretch = rng.normal(0, VIDEO_STRETCH_LOG_STD, (count, 1, 1, 2))
+    zoom = np.exp(log_zoom + log_stretch)
+    palms = video.windows(frames, rng).reshape(count, -1, 2, 2)
+    newest = palms[np.arange(count), NEWEST, hands]
+    palms += (palms - newest[:, None, None]) * (zoom - 1)
+    palms += rng.normal(VIDEO_SHIFT_MEAN, VIDEO_SHIFT_STD, (count, 1, 1, 2))
+    return palms
+
+
+def _projected_windows(
+    sources: list[MotionSource], count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return palms (B, T, 2, 2) projected through random lenses, and each sample's hand."""
+    windows = sample_windows(sources, count, rng, augment=True)
+    palms_camera_m = untransform_each(windows.world_T_camera[:, :, None], windows.palms_m)
+    half_view = HALF_VIEW * rng.uniform(*LENS_SCALE_RANGE, (count, 1, 1, 1)).astype(np.float32)
+    depths_m = palms_camera_m[..., 2:]
+    depths_m = np.where(depths_m > MIN_DEPTH_M, depths_m, np.nan)
+    palms = palms_camera_m[..., :2] / depths_m / (2 * half_view)
+    past = palms[:, :PAST_STEPS]
+    out_of_view = (abs(past) > IMAGE_EDGE).any(-1)
+    past[out_of_view] = np.nan
+    return palms.clip(-MAX_IMAGE_COORDINATE, MAX_IMAGE_COORDINATE), windows.hands
+
+
+def _observe(
+    past: np.ndarray,
+    future: np.ndarray,
+    hands: np.ndarray,
+    noise_std: np.ndarray,
+    rng: np.random.Generator,
+    augment: bool,
+    head: np.ndarray | None = None,
+) -> Batch:
+    """Add noise and faults to past palms (B, 48, 2, D), and encode the samples that are still usable."""
+    past = past + rng.standard_normal(past.shape, np.float32) * noise_std.astype(np.float32)
+    if augment:
+        _add_drift(past, noise_std, rng)
+        _halve_frame_rate(past, rng)
+        past[_dropouts(hands, rng)] = np.nan
+        before_start = _before_start(len(past), rng)
+        past[before_start] = np.nan
+        if head is not None:
+            head[before_start] = np.nan
+    samples = np.arange(len(past))
+    own = past[samples, :, hands]
+    other = past[samples, :, 1 - hands]
+    offsets = future - own[:, -1:]
+    usable = np.isfinite(offsets).all((1, 2))
+    is_left = hands == 0
+    features, to_input = encode(own[usable], other[usable], is_left[usable], None if head is None else head[usable])
+    return Batch(features, to_input, offsets[usable])
+
+
+def _add_drift(past: np.ndarray, noise_std: np.ndarray, rng: np.random.Generator) -> None:
+    """Add, in place, an error that changes slowly."""
+    count = len(past)
+    at_knots = rng.standard_normal((count, DRIFT_KNOTS, past[0, 0].size), np.float32)
+    drift = (DRIFT_INTERPOLATION @ at_knots).reshape(past.shape)
+    drifts = rng.random((count, 1, 1, 1)) < DRIFT_PROBABILITY
+    past += drift * (noise_std * drifts).astype(np.float32)
+
+
+def _halve_frame_rate(past: np.ndarray, rng: np.random.Generator) -> None:
+    """Interpolate every other step in place, as the live window does for a 15 Hz camera."""
+    slow = rng.random(len(past)) < HALF_RATE_PROBABILITY
+    past[slow, 2:-1:2] = (past[slow, 1:-2:2] + past[slow, 3::2]) / 2
+
+
+def _dropouts(hands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Which palms (B, 48, 2) the detector misses. It never misses the newest one of the hand to forecast."""
+    count = len(hands)
+    samples = np.arange(count)
+    missed = rng.random((count, PAST_STEPS, 2)) < DROPOUT_PROBABILITY_PER_STEP
+    missed &= rng.random((count, 1, 1)) < DROPOUTS_PROBABILITY
+    missed[samples, -1, hands] = False
+    missed[samples, :, 1 - hands] |= rng.random((count, 1)) < OTHER_HAND_MISSING_PROBABILITY
+    return missed
+
+
+def _before_start(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Which steps (B, 48) come before tracking began."""
+    late = rng.random(count) < LATE_START_PROBABILITY
+    lengths = np.where(late, rng.integers(MIN_PAST_STEPS, PAST_STEPS, count), PAST_STEPS)
+    return np.arange(PAST_STEPS) < PAST_STEPS - lengths[:, None]
