@@ -1,5 +1,6 @@
 """The CUDA path: whole steps, the `paper` presets against plain eager torch, and the image kernels against the CPU."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,44 +17,64 @@ from ego_forecast_ros.recordings.jobs import Job
 from ego_forecast_ros.runtimes.frames import ON_CPU
 from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.support.process import configure_process
-from ego_forecast_ros.support.text import aligned
 
-from paper_models import eager_ms, median_ms, write_paper_models
+from paper_models import USST_OBSERVED, USST_STEPS, eager_ms, median_ms, print_comparison, write_paper_models
 
 RNG = np.random.default_rng(0)
+STEP_SIZE = (640, 480)
+KERNEL_SIZES = (STEP_SIZE, (1280, 720))
+STEPS = 300
+CALLS = 100
+EAGER_CALLS = 10
 
 
-def paper_rows(folder, networks, frames):
+def noise(size, channels):
+    width, height = size
+    return RNG.integers(0, 256, (height, width, channels), np.uint8)
+
+
+def paper_rows(folder, usst, egogan, frames):
     """Ours starts from a frame's bytes on the host, so it also pays for the upload and the resizing."""
-    (embed, forecast), (masks,) = (network.live for network in networks)
-    frame, points = Frame(0, RNG.integers(0, 256, (480, 640, 3), np.uint8)), RNG.random((2, 40, 3), np.float32)
+    embed, forecast = usst.live
+    (forecast_masks,) = egogan.live
+    frame = Frame(0, noise(STEP_SIZE, channels=3))
+    points = RNG.random((2, USST_STEPS, 3), np.float32)
 
-    def usst(_):
-        forecast([embed.keep(frames.picture(frame).thumbnail().pixels())] * 24, points)
+    def run_usst(_):
+        embedding = embed.keep(frames.picture(frame).thumbnail().pixels())
+        forecast([embedding] * USST_OBSERVED, points)
 
-    def egogan(_):
-        masks([frames.picture(frame).shrunk(fitted_size(*frame.size)).pixels()] * PAPER_FRAMES)
+    def run_egogan(_):
+        pixels = frames.picture(frame).shrunk(fitted_size(*frame.size)).pixels()
+        forecast_masks([pixels] * PAPER_FRAMES)
 
-    one_hand, video = eager_ms(folder, "cuda", 10)
-    ours = median_ms(usst, 100)
-    yield "paper USST, two hands, against an eager window for each", ours, 2 * one_hand
-    yield "paper USST, two hands, against one eager window", ours, one_hand
-    yield "paper EgoGAN, against eager", median_ms(egogan, 100), video
+    eager_one_hand_ms, eager_egogan_ms = eager_ms(folder, "cuda", EAGER_CALLS)
+    usst_ms = median_ms(run_usst, CALLS)
+    yield "paper USST, two hands, against an eager window for each", usst_ms, 2 * eager_one_hand_ms
+    yield "paper USST, two hands, against one eager window", usst_ms, eager_one_hand_ms
+    yield "paper EgoGAN, against eager", median_ms(run_egogan, CALLS), eager_egogan_ms
+
+
+def prepare_input(frames, images, _):
+    """From a driver's images to the segmenter's input."""
+    frame = frames.convert(0, *images)
+    frames.picture(frame).shrunk(INPUT_SIZE).pixels()
 
 
 def image_rows(frames):
-    for width, height in ((640, 480), (1280, 720)):
+    for size in KERNEL_SIZES:
+        width, height = size
         lens = Intrinsics(width, width, width / 2, height / 2)
-        depth = RawDepth(RNG.integers(300, 3000, (height, width), np.uint16), 0.001)
-        registration = Registration(lens, (width, height), lens, (width, height), np.eye(4))
-        for name, channels, register in (("rgb8, aligned depth", 3, None), ("yuyv, unregistered", 2, registration)):
-            colour = RawColour(RNG.integers(0, 256, (height, width, channels), np.uint8), name[:4])
-            parts = 0, colour, depth, lens, register
-            times = [
-                median_ms(lambda _, f=f, p=parts: f.picture(f.convert(*p)).shrunk(INPUT_SIZE).pixels(), 100)
-                for f in (frames, ON_CPU)
-            ]
-            yield f"{width}x{height} {name}, against the CPU", *times
+        depth = RawDepth(RNG.integers(300, 3000, (height, width), np.uint16), unit_m=0.001)
+        registration = Registration(lens, size, lens, size, np.eye(4))
+        cases = {
+            "rgb8, aligned depth": (RawColour(noise(size, channels=3), "rgb8"), depth, lens, None),
+            "yuyv, unregistered": (RawColour(noise(size, channels=2), "yuyv"), depth, lens, registration),
+        }
+        for name, images in cases.items():
+            gpu_ms = median_ms(partial(prepare_input, frames, images), CALLS)
+            cpu_ms = median_ms(partial(prepare_input, ON_CPU, images), CALLS)
+            yield f"{width}x{height} {name}, against the CPU", gpu_ms, cpu_ms
 
 
 def main():
@@ -62,11 +83,11 @@ def main():
     with TemporaryDirectory() as temporary:
         folder = write_paper_models(Path(temporary))
         for device, models in (("cpu", None), ("cuda", None), ("cuda", folder)):
-            print(*bench(Job(None, device=device, models=models), (640, 480), 300), "", sep="\n", flush=True)
-        networks, device = load_networks(["usst", "egogan"], "cuda", folder)
-        rows = [*paper_rows(folder, networks, device.frames), *image_rows(device.frames)]
-    cells = [[name, f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}"] for name, ours, peer in rows]
-    print("\n".join(aligned([["", "ours ms", "peer ms", "times faster"], *cells])))
+            lines = bench(Job(None, device=device, models=models), STEP_SIZE, STEPS)
+            print("\n".join(lines), end="\n\n", flush=True)
+        (usst, egogan), device = load_networks(["usst", "egogan"], "cuda", folder)
+        rows = [*paper_rows(folder, usst, egogan, device.frames), *image_rows(device.frames)]
+    print_comparison(rows, decimals=2)
 
 
 if __name__ == "__main__":
