@@ -1,6 +1,7 @@
 """The baselines that every forecast is scored beside: each palm, or each hand's mask, carried on by its velocity."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -18,7 +19,9 @@ def baseline_paths(
     start: np.ndarray, velocity: np.ndarray, steps: int = FUTURE_STEPS, decays: Iterable[float] = DECAYS.values()
 ) -> np.ndarray:
     """From positions and velocities per step (..., D), return each baseline's paths (baselines, ..., steps, D)."""
-    return np.array([start[..., None, :] + extrapolate(velocity, decay, steps) for decay in decays])
+    travel = _travel_per_unit_velocity(steps, tuple(decays))
+    offsets = np.moveaxis(velocity[..., None, None, :] * travel, -3, 0)
+    return start[..., None, :] + offsets
 
 
 def baseline_masks(masks: np.ndarray, palm_velocities: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
@@ -28,3 +31,9 @@ def baseline_masks(masks: np.ndarray, palm_velocities: np.ndarray, horizons_s: S
     """
     offsets = baseline_paths(np.zeros_like(palm_velocities), palm_velocities)
     return np.array([carry(masks, palm_offsets, horizons_s).sum(1) for palm_offsets in offsets])
+
+
+@cache
+def _travel_per_unit_velocity(steps: int, decays: tuple[float, ...]) -> np.ndarray:
+    """Of shape (decays, steps, 1)."""
+    return np.array([extrapolate(np.ones(1), decay, steps) for decay in decays])

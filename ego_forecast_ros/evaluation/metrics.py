@@ -53,8 +53,8 @@ def count_pixels(predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
 
     Counts add up, so sum them over frames before calling `mask_scores`.
     """
-    masks = np.broadcast_arrays(predicted & actual, predicted, actual)
-    return np.stack([mask.sum((-2, -1)) for mask in masks], -1)
+    counts = [mask.sum((-2, -1)) for mask in (predicted & actual, predicted, actual)]
+    return np.stack(np.broadcast_arrays(*counts), -1)
 
 
 def mask_scores(counts: np.ndarray) -> MaskScores:

@@ -278,6 +278,11 @@ def test_palms_in_another_world_than_the_head_are_refused():
     assert re.search("one world frame|--mount", refusal(moved.stamped()))
 
 
+def test_the_head_of_another_recording_is_refused():
+    wandering = np.array([at(0.2 * np.sin(index / 9), yaw_rad=0.4 * np.sin(index / 14)) for index in range(FRAMES)])
+    assert "moves otherwise than the camera did" in refusal(replace(scripted(), head=wandering).stamped(["head"]))
+
+
 def test_a_source_without_usable_poses_is_refused():
     sources = scripted().stamped()
     assert "unit quaternion" in refusal(sources | {"left": [(stamp(0), None)]})
