@@ -148,7 +148,7 @@ def parts(data, out):
         encode = partial(encode_without, channels)
         models = out / part
         with (
-            patch("ego_forecast_ros.training.usst.motion_data.encode", encode),
+            patch("ego_forecast_ros.training.usst.batches.encode", encode),
             patch("ego_forecast_ros.trajectories.realtime.encode", encode),
         ):
             train_once(data, models, ABLATION_TRAINING_STEPS)
