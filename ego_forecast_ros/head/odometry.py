@@ -10,7 +10,7 @@ from ego_forecast_ros.head.background import contradicts
 from ego_forecast_ros.head.keyframe import Keyframe
 from ego_forecast_ros.head.keyframe_map import KeyframeMap, Location
 from ego_forecast_ros.head.landmarks import first_landmarks, is_among, next_landmarks
-from ego_forecast_ros.head.segmentation import MIN_INLIERS, segment
+from ego_forecast_ros.head.segmentation import MIN_INLIERS, is_clean, segment
 from ego_forecast_ros.head.solver import MIN_RAY_NOISE_RAD, OUTLIER_SIGMAS, Fit
 from ego_forecast_ros.head.uncertainty import (
     MIN_FAULT_S,
@@ -75,6 +75,7 @@ class Odometry:
         self._map = KeyframeMap()
         self._keyframe: Keyframe | None = None
         self._most_inliers = 0  # that this keyframe has had
+        self._was_clean = False  # whether the last fit was
         self._time_s = 0.0
         self._world_T_camera = BODY_T_OPTICAL
         self._camera_T_previous = np.eye(4)
@@ -172,7 +173,8 @@ class Odometry:
             if tracks := keyframe.track(view, predicted):
                 ages_s = self._time_s - keyframe.landmarks.created_s[tracks.indices]
                 static = ~keyframe.landmarks.dynamic[tracks.indices]
-                if segmentation := segment(tracks.matches, predicted, static, ages_s):
+                if segmentation := segment(tracks.matches, predicted, static, ages_s, self._was_clean):
+                    self._was_clean = is_clean(segmentation.fit, static)
                     return _Tracked(Location(keyframe, tracks, segmentation), room_hidden=False)
                 attempts.append((tracks, predicted, ages_s))
         # Following whatever is in view keeps the forecasts going, and keeps its landmarks labelled as dynamic.

@@ -10,6 +10,8 @@ from ego_forecast_ros.head.solver import Fit, Hypotheses, Matches, apply_update,
 MIN_INLIERS = 12
 MIN_INLIER_FRACTION = 0.15  # of the usable matches: the room may be a small part of the view
 MAX_UNCERTAINTY_M = 0.03  # one sigma; points bunched in a corner, or along a line, do not determine a pose
+MAX_CLEAN_NOISE_RAD = 0.0015
+MAX_CLEAN_OUTLIER_FRACTION = 0.15
 MIN_RIVAL_INLIERS = 6  # twice what any rigid motion can be made to fit
 MEMBER_SIGMAS = 3.0
 # Closer motions may be one motion, split by errors of depth or calibration. Empirical.
@@ -34,10 +36,19 @@ class Segmentation(NamedTuple):
     ambiguous: bool = False  # whether that motion gives a materially different pose
 
 
-def segment(matches: Matches, predicted: np.ndarray, usable: np.ndarray, ages_s: np.ndarray) -> Segmentation | None:
-    """Fit the `usable` matches near a `predicted` camera_T_world. `ages_s` is how long each has been static."""
+def segment(
+    matches: Matches, predicted: np.ndarray, usable: np.ndarray, ages_s: np.ndarray, expect_clean: bool = False
+) -> Segmentation | None:
+    """Fit the `usable` matches near a `predicted` camera_T_world. `ages_s` is how long each has been static.
+
+    With `expect_clean`, a plain robust fit is tried first, which saves the sampling if it explains nearly everything.
+    """
     if usable.sum() < MIN_INLIERS:
         return None
+    if expect_clean:
+        fit = refine(matches, predicted, usable, usable)
+        if is_clean(fit, usable):
+            return Segmentation(fit, np.zeros_like(usable))
     maturities_s = YOUNG_S + np.minimum(ages_s, MATURE_S)
     hypotheses = propose(matches, predicted, usable)
     best = (hypotheses.support @ maturities_s).argmax()
@@ -47,6 +58,13 @@ def segment(matches: Matches, predicted: np.ndarray, usable: np.ndarray, ages_s:
     if fit.inliers.sum() < MIN_INLIER_FRACTION * usable.sum() or not _is_determined(fit):
         return None
     return Segmentation(fit, np.zeros_like(usable))
+
+
+def is_clean(fit: Fit, usable: np.ndarray) -> bool:
+    """Whether a fit is too exact to be a compromise between two motions, and has too few outliers to hide one."""
+    outliers = usable.sum() - fit.inliers.sum()
+    few_outliers = outliers < min(MIN_INLIERS, MAX_CLEAN_OUTLIER_FRACTION * usable.sum())
+    return bool(few_outliers and fit.noise_rad < MAX_CLEAN_NOISE_RAD and _is_determined(fit))
 
 
 def _is_determined(fit: Fit) -> bool:
