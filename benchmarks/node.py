@@ -15,6 +15,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -90,9 +91,14 @@ def read_usage(pid):
 
 def render_clip(size, rate_hz):
     """Each frame's messages, played forwards and backwards for ever."""
-    scene = Scene(3, CLIP_S, size=size, rate_hz=rate_hz)
-    clip = [camera_messages(messages, frame, OPTICAL_FRAME) for frame, _ in scene]
-    return cycle(clip + clip[-2:0:-1])
+    forwards = [frame for frame, _ in Scene(3, CLIP_S, size=size, rate_hz=rate_hz)]
+    backwards = [altered(frame) for frame in forwards[-2:0:-1]]
+    return cycle([camera_messages(messages, frame, OPTICAL_FRAME) for frame in forwards + backwards])
+
+
+def altered(frame):
+    """Differ by one grey level and one millimetre, so that the node does not take the frame for a repeat."""
+    return replace(frame, rgb=frame.rgb ^ 1, depth_m=frame.depth_m + np.float32(0.001) * (frame.depth_m > 0))
 
 
 def damaged(outgoing, fault, header):

@@ -103,8 +103,8 @@ class Graph:
         while not condition():
             assert time.monotonic() < deadline_s, "\n".join(process.output for process in self.processes)
             if time.monotonic() > action_due_s:
-                action_due_s = time.monotonic() + ACTION_PERIOD_S
                 action()
+                action_due_s = time.monotonic() + ACTION_PERIOD_S
             self.executor.spin_once(timeout_sec=0.02)
 
     def until_more(self, heard, number, action=lambda: None):

@@ -18,7 +18,7 @@ from ego_forecast_ros.trajectories.types import TrackState
 REPEAT_S = 0.1  # unknown zones are sent this often, so that a late subscriber hears them and RViz's markers last
 STALE_STATES = (TrackState.STALE, TrackState.STALE)
 SILENCE = Fault(Cause.STALE, f"there was no new frame to forecast from for {MAX_GAP_S} s")
-LATE_RESULT = Fault(Cause.STALE, f"a frame took over {MAX_GAP_S} s to process; the machine is busy or the model slow")
+LATE_RESULT = Fault(Cause.STALE, f"the newest result is over {MAX_GAP_S} s old; the machine or the camera is too slow")
 
 
 class Job(NamedTuple):
@@ -52,6 +52,7 @@ class ResultPublisher:
         self._place = place
         self._published_s = time.monotonic()
         self._zones_expire_s = self._published_s
+        self._zones_are_current = False
 
         # Each slow part has a thread, which takes the newest job and holds its own lock while it sends.
         self._for_masks: Mailbox[Job] = Mailbox()
@@ -83,6 +84,7 @@ class ResultPublisher:
             self._outputs.send_tracking(place, frame, tracking)
             self.states = tracking.trajectories.states
             self._withdrawn = False
+            self._zones_are_current = tracking.zones is not None
             self._place = place
             job = Job(self._epoch, place, frame, tracking)
 
@@ -140,6 +142,7 @@ class ResultPublisher:
             self._epoch += 1
         place = self._place_now()
         self._zones_expire_s = time.monotonic()
+        self._zones_are_current = False
         self._outputs.send_unknown_zones(place)
         if self._withdrawn:
             return
@@ -159,6 +162,9 @@ class ResultPublisher:
                 self._outputs.send_unknown_zones(place)
                 if self._withdrawn:
                     self._send_stale_drawings(place)
+                if self._zones_are_current:
+                    self._zones_are_current = False
+                    self._problems.add(Problem.of(LATE_RESULT))
         time.sleep(min(remaining_s, REPEAT_S) if remaining_s > 0 else REPEAT_S)
 
     def _send_stale_drawings(self, place: Place) -> None:

@@ -76,10 +76,14 @@ def test_a_fault_of_one_frame_is_reported_and_its_return_is_not_logged_again(gra
     assert causes(diagnostics[-1]) == [""]
 
 
-def test_a_lost_pose_is_an_error_even_with_no_hand_in_view(graph, still):
+@pytest.mark.parametrize("source", [{}, {"pose_topic": "/absent"}], ids=["odometry", "external"])
+def test_a_lost_pose_is_an_error_even_with_no_hand_in_view(graph, still, source):
     diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     wall = replace(still, rgb=np.full_like(still.rgb, 128), depth_m=np.full_like(still.depth_m, 1.0))
-    graph.start("forecaster", pose_topic="/absent")
+    graph.start("forecaster", **source)
+    graph.answer_with(lambda stamp_ns: plain(still, stamp_ns))
+    graph.until_more(diagnostics, 2, graph.filming(wall))
+    diagnostics.clear()
     graph.until(lambda: levels_with(diagnostics, Cause.POSE_LOST), graph.filming(wall))
     assert levels_with(diagnostics, Cause.POSE_LOST) == {DiagnosticStatus.ERROR}
     assert diagnosed(diagnostics)["left"] != "forecast"

@@ -52,7 +52,8 @@ def test_every_encoding_gives_the_same_palms(graph, still, expected_m):
 
 
 def test_compressed_topics_are_found_and_lossy_depth_is_refused(graph, still, expected_m):
-    diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), f"{DEPTH_TOPIC}/compressedDepth"
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    topic = f"{DEPTH_TOPIC}/compressedDepth"
     graph.start("forecaster")
     for codec in (("16UC1", "png"), ("16UC1", "rvl"), ("32FC1", "png"), ("32FC1", "rvl")):
 
@@ -71,12 +72,14 @@ def test_compressed_topics_are_found_and_lossy_depth_is_refused(graph, still, ex
 
 
 def test_the_realsense_drivers_default_depth_is_refused_until_it_can_be_registered(graph, still, expected_m):
-    diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), DRIVERS["d435"][1][1]
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    topic = DRIVERS["d435"][1][1]
     depth_mm = depth_to_mm(drivers.unregistered_depth_m(Scene(4), trials.RESTING))
     graph.start("forecaster")
 
     def unaligned(stamp_ns):
-        outgoing, head = plain(still, stamp_ns), messages.header(stamp_ns + 3_000_000, "depth_optical")
+        outgoing = plain(still, stamp_ns)
+        head = messages.header(stamp_ns + 3_000_000, "depth_optical")
         del outgoing[DEPTH_TOPIC]
         info = messages.camera_info(head, drivers.DEPTH_LENS, drivers.DEPTH_SIZE)
         noisy_mm = depth_mm + (speckle(depth_mm.shape) & (depth_mm > 0))
@@ -106,9 +109,12 @@ def test_a_silent_topic_is_named_with_what_exists_and_the_fix(graph):
 
 
 def test_it_survives_loss_lateness_rewinds_pauses_and_changes_of_size(graph, still):
-    diagnostics, clouds = graph.listen("/diagnostics", DiagnosticArray), graph.listen(TRAJECTORIES, PointCloud2)
-    markers, overlays = graph.listen("/ego_forecast/markers", MarkerArray), graph.listen("/ego_forecast/overlay", Image)
-    node, graph.index = graph.start("forecaster", use_sim_time="true"), 30 * 60 * 72
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    clouds = graph.listen(TRAJECTORIES, PointCloud2)
+    markers = graph.listen("/ego_forecast/markers", MarkerArray)
+    overlays = graph.listen("/ego_forecast/overlay", Image)
+    node = graph.start("forecaster", use_sim_time="true")
+    graph.index = 30 * 60 * 72
     graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
 
     def counted(name, outgoing):
@@ -120,7 +126,8 @@ def test_it_survives_loss_lateness_rewinds_pauses_and_changes_of_size(graph, sti
     counted("depth_unpaired", lambda: {DEPTH_TOPIC: plain(still, graph.next_stamp())[DEPTH_TOPIC]})
     counted("images_late", lambda: plain(still, stamp(graph.index - 3)))
     for _ in range(2):  # 71 minutes, and then a bag's loop
-        graph.index, first = 0, len(clouds)
+        graph.index = 0
+        first = len(clouds)
         graph.forecast(lambda stamp_ns: plain(still, stamp_ns))
         assert TrackState.WARMING_UP in next(states(c) for c in clouds[first:] if stamp_of(c) <= stamp(graph.index))
         graph.index = 100

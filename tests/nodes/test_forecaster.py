@@ -35,7 +35,8 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
     graph.until(lambda: len(diagnostics) >= 2)
     for frame in frames[:12]:
         graph.answer(frame, "/ego_forecast/overlay")
-    frame, result = frames[11], results[11]
+    frame = frames[11]
+    result = results[11]
 
     def drawn():
         return [array for array in heard["markers"] if stamp_of(array.markers[0]) == frame.stamp_ns]
@@ -43,13 +44,13 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
     graph.until(lambda: all(graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS) and drawn())
     last = {name: graph.find(f"/ego_forecast/{name}", frame) for name in TOPICS}
 
-    ahead = trajectories_from_cloud(last["trajectories"])
+    trajectories = trajectories_from_cloud(last["trajectories"])
     assert last["trajectories"].header.frame_id == "ego_odom"
-    assert ahead.states == (TrackState.FORECAST,) * 2
-    assert_allclose(ahead.positions_m, result.trajectories.positions_m, atol=1e-3)
+    assert trajectories.states == (TrackState.FORECAST,) * 2
+    assert_allclose(trajectories.positions_m, result.trajectories.positions_m, atol=1e-3)
     poses = last["right/path"].poses
-    assert_allclose([pose.pose.position.y for pose in poses], ahead.positions_m[1, :, 1], atol=1e-6)
-    assert_allclose([stamp_of(pose) - frame.stamp_ns for pose in poses], ahead.offsets_s * 1e9, atol=1)
+    assert_allclose([pose.pose.position.y for pose in poses], trajectories.positions_m[1, :, 1], atol=1e-6)
+    assert_allclose([stamp_of(pose) - frame.stamp_ns for pose in poses], trajectories.offsets_s * 1e9, atol=1)
     assert not heard["left/path"][0].poses
     assert_allclose(last["odom"].pose.pose.position.z, result.world_T_camera[2, 3], atol=1e-4)
     current = decode_colour(last["masks/current/image"])
@@ -62,7 +63,7 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
     assert {m.action for m in heard["markers"][0].markers if m.ns in ("left", "right")} == {Marker.DELETE}
     region = [m for m in drawn()[-1].markers if m.ns == "right" and m.type == Marker.SPHERE][-1]
     assert region.scale.z == pytest.approx(
-        2 * (7.815 * np.linalg.eigvalsh(ahead.covariances_m2[1, -1])[-1]) ** 0.5, 0.01
+        2 * (7.815 * np.linalg.eigvalsh(trajectories.covariances_m2[1, -1])[-1]) ** 0.5, 0.01
     )
 
     graph.until(lambda: stamp_of(heard["trajectories"][-1]) > frame.stamp_ns and not heard["right/path"][-1].poses)
@@ -79,7 +80,8 @@ def test_every_topic_carries_what_the_library_computes(graph, frames, results):
 
 def test_a_late_subscriber_gets_the_masks_that_an_early_one_would(graph, frames, results):
     graph.listen(TRAJECTORIES, PointCloud2)
-    diagnostics, topic = graph.listen("/diagnostics", DiagnosticArray), "/ego_forecast/masks/long/image"
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    topic = "/ego_forecast/masks/long/image"
     graph.be_camera()
     graph.start("forecaster", device="cpu")
     graph.until(lambda: len(diagnostics) >= 2)
@@ -97,7 +99,8 @@ def test_services_are_answered_during_a_flood(graph, frames):
     graph.listen(TRAJECTORIES, PointCloud2)
     graph.be_camera()
     graph.start("forecaster")
-    source, client = endless(frames[0]), graph.node.create_client(Trigger, "/ego_forecast/reset")
+    source = endless(frames[0])
+    client = graph.node.create_client(Trigger, "/ego_forecast/reset")
     graph.answer(next(source))
     graph.until(client.service_is_ready)
     futures = []
@@ -113,7 +116,8 @@ def test_services_are_answered_during_a_flood(graph, frames):
 
 
 def test_a_flood_is_dropped_and_counted_rather_than_queued(graph, frames):
-    clouds, diagnostics = graph.listen(TRAJECTORIES, PointCloud2), graph.listen("/diagnostics", DiagnosticArray)
+    clouds = graph.listen(TRAJECTORIES, PointCloud2)
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     graph.be_camera()
     graph.start("forecaster")
     source = endless(frames[0])
@@ -156,14 +160,16 @@ def test_subscriptions_match_the_publisher(graph, frames, qos, reliability):
     graph.listen(TRAJECTORIES, PointCloud2)
     graph.be_camera(qos)
     graph.start("forecaster")
-    clouds, source = graph.heard[TRAJECTORIES], endless(frames[0])
+    clouds = graph.heard[TRAJECTORIES]
+    source = endless(frames[0])
     graph.until(lambda: clouds, lambda: graph.send(next(source)))
     graph.until(lambda: len(graph.node.get_subscriptions_info_by_topic(COLOR_TOPIC)) == 1)
     assert graph.node.get_subscriptions_info_by_topic(COLOR_TOPIC)[0].qos_profile.reliability == reliability
 
 
 def test_without_depth_it_forecasts_in_2d_survives_bad_images_and_says_what_is_wrong(graph, frames):
-    clouds, source = graph.listen(TRAJECTORIES, PointCloud2), endless(frames[0])
+    clouds = graph.listen(TRAJECTORIES, PointCloud2)
+    source = endless(frames[0])
     diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     graph.be_camera(depth=False)
     node = graph.start("forecaster")
@@ -208,11 +214,12 @@ def test_bad_parameters_stop_a_node_with_one_message(graph, name, parameters, me
 
 def test_an_authors_checkpoint_runs_through_one_parameter(graph, frames, authors_usst):
     graph.listen(TRAJECTORIES, PointCloud2)
-    paths, markers = graph.listen("/ego_forecast/right/path", Path), graph.listen("/ego_forecast/markers", MarkerArray)
+    paths = graph.listen("/ego_forecast/right/path", Path)
+    markers = graph.listen("/ego_forecast/markers", MarkerArray)
     graph.be_camera()
     node = graph.start("forecaster", models=authors_usst)
-    ahead = trajectories_from_cloud([graph.answer(frame) for frame in frames[:25]][-1])
-    assert np.isfinite(ahead.covariances_m2).all((0, 2, 3)).tolist() == [n < 16 for n in range(30)]
+    trajectories = trajectories_from_cloud([graph.answer(frame) for frame in frames[:25]][-1])
+    assert np.isfinite(trajectories.covariances_m2).all((0, 2, 3)).tolist() == [n < 16 for n in range(30)]
     graph.until(
         lambda: any(len(p.poses) == 16 for p in paths) and any(len(m.points) == 17 for a in markers for m in a.markers)
     )
@@ -220,13 +227,13 @@ def test_an_authors_checkpoint_runs_through_one_parameter(graph, frames, authors
 
 
 def test_trajectories_do_not_wait_for_a_slow_mask_model(graph, frames, paper_egogan):
-    clouds, masks = graph.listen(TRAJECTORIES, PointCloud2), graph.listen("/ego_forecast/masks/middle/image", Image)
-    absent, diagnostics = (
-        graph.listen("/ego_forecast/masks/long/image", Image),
-        graph.listen("/diagnostics", DiagnosticArray),
-    )
+    clouds = graph.listen(TRAJECTORIES, PointCloud2)
+    masks = graph.listen("/ego_forecast/masks/middle/image", Image)
+    absent = graph.listen("/ego_forecast/masks/long/image", Image)
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     graph.be_camera()
-    node, source = graph.start("forecaster", models=paper_egogan, device="cpu"), endless(frames[0])
+    node = graph.start("forecaster", models=paper_egogan, device="cpu")
+    source = endless(frames[0])
     while len(masks) < 2 or not int(diagnosed(diagnostics).get("masks_skipped", 0)):
         graph.answer(next(source))
     assert len(clouds) > 2 * len(masks)

@@ -166,6 +166,7 @@ def test_a_step_that_ends_after_deactivation_is_not_sent(rig):
 def test_zones_expire_while_a_step_hangs_and_its_late_result_is_unknown_too(rig):
     rig.step(age_s=0)
     wait_for(lambda: zone_states(rig.on("zones")) == ["unknown"])
+    wait_for(lambda: "stale" in [problem.cause for problem in rig.problems.take()])
     expired = len(rig.on("zones"))
     rig.step(age_s=MAX_GAP_S + 0.01)
     assert {zones.status[0].message for zones in rig.on("zones")[expired:]} == {"unknown"}

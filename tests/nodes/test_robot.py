@@ -11,7 +11,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float32
 from visualization_msgs.msg import Marker
 
-from ego_forecast_ros import Estimate, TrackState, trajectories_from_cloud
+from ego_forecast_ros import Estimate, TrackState
 from ego_forecast_ros.geometry.poses import invert, pose_from_numbers
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import KINDS
@@ -24,7 +24,7 @@ from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 
 from helpers import BIN, REPOSITORY, report, row, write_folder
-from ros_support import TRAJECTORIES, diagnosed, palms_m, plain, write_zones, zone_states
+from ros_support import TRAJECTORIES, diagnosed, edges, palms_m, plain, states, write_zones, zone_states
 
 MOUNT = "0.02 0.05 0.08 0.5 -0.5 0.5 -0.5"
 
@@ -33,19 +33,16 @@ MOUNT = "0.02 0.05 0.08 0.5 -0.5 0.5 -0.5"
 def test_an_external_pose_puts_forecasts_and_zones_in_its_frame(graph, kind, tmp_path):
     frame, truth = Scene(4).render(0, trials.RESTING)
     body = truth.world_T_camera @ invert(pose_from_numbers(np.array(MOUNT.split(), float)))
-    zones, diagnostics = (
-        graph.listen("/ego_forecast/zones", DiagnosticArray),
-        graph.listen("/diagnostics", DiagnosticArray),
-    )
+    zones = graph.listen("/ego_forecast/zones", DiagnosticArray)
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     path = write_zones(tmp_path / "zones.yaml", "mocap", bench=truth.palms_m[1], shelf=[3, 1, 0])
     graph.start("forecaster", pose_topic="/head", mount=MOUNT, zones=path)
 
     def posed(stamp_ns):
         head = messages.header(stamp_ns + 4_000_000, "mocap")
         stamped = messages.make("geometry_msgs/PoseStamped", header=head, pose=messages.pose(body))
-        return {"/head": stamped if kind == "PoseStamped" else messages.odometry(head, "body", Estimate(body))} | plain(
-            frame, stamp_ns
-        )
+        pose = stamped if kind == "PoseStamped" else messages.odometry(head, "body", Estimate(body))
+        return {"/head": pose} | plain(frame, stamp_ns)
 
     cloud = graph.forecast(posed)
     assert cloud.header.frame_id == "mocap"
@@ -72,11 +69,9 @@ def test_a_marker_gives_the_robots_frame_and_the_examples_use_it(graph, tmp_path
     (tmp_path / "marker.yaml").write_text(json.dumps(marker))
     bare = Scene(4).render(0, trials.travelling(0))[0]
     marked, truth = trials.with_marker(Scene(4), trials.MARKER).render(0, trials.travelling(0))
-    tf, scales, drawn = (
-        graph.listen("/tf", TFMessage),
-        graph.listen("/speed_scale", Float32),
-        graph.listen("/hands_at_display", Marker),
-    )
+    tf = graph.listen("/tf", TFMessage)
+    scales = graph.listen("/speed_scale", Float32)
+    drawn = graph.listen("/hands_at_display", Marker)
     graph.publish_static("camera_link", OPTICAL_FRAME)
     graph.start(
         "forecaster", marker=tmp_path / "marker.yaml", zones=write_zones(tmp_path / "z.yaml", "robot", shelf=[3, 1, 0])
@@ -106,9 +101,10 @@ def test_a_marker_gives_the_robots_frame_and_the_examples_use_it(graph, tmp_path
 
 
 def test_two_wearers_run_side_by_side(graph, frames, tmp_path):
-    tf, heard = graph.listen("/tf", TFMessage), {}
+    tf = graph.listen("/tf", TFMessage)
+    heard = {}
     diagnostics = graph.listen("/diagnostics", DiagnosticArray)
-    for name, take in (("ann", frames[:4]), ("bob", frames[60:64])):
+    for name, take in (("ann", frames[:30]), ("bob", frames[60:90])):
         heard[name] = graph.listen(f"/{name}{TRAJECTORIES}", PointCloud2), take
         graph.run(BIN / "ego_forecaster", "--ros-args", "-r", f"__ns:=/{name}")
         folder = write_folder(tmp_path / name, take)
@@ -116,15 +112,13 @@ def test_two_wearers_run_side_by_side(graph, frames, tmp_path):
             BIN / "ego_player", "--ros-args", "-r", f"__ns:=/{name}", "-p", f"recording:={folder}", "-p", "loop:=true"
         )
 
-    def edges():
-        return {(edge.header.frame_id, edge.child_frame_id) for message in tf for edge in message.transforms}
-
-    graph.until(lambda: edges() == {(f"{name}/ego_odom", f"{name}/camera_link") for name in heard})
+    graph.until(lambda: set(edges(tf)) == {(f"{name}/ego_odom", f"{name}/camera_link") for name in heard})
     graph.until(lambda: all(clouds for clouds, _ in heard.values()))
     for name, (clouds, take) in heard.items():
         assert {cloud.header.frame_id for cloud in clouds} == {f"{name}/ego_odom"}
         loop_ns = take[-1].stamp_ns - take[0].stamp_ns + LOOP_PAUSE_NS
-        answered = (cloud for cloud in clouds if TrackState.STALE not in trajectories_from_cloud(cloud).states)
+        answered = [cloud for cloud in clouds if TrackState.STALE not in states(cloud)]
+        assert answered
         assert {stamp_of(cloud) % loop_ns for cloud in answered} <= {frame.stamp_ns % loop_ns for frame in take}
     graph.until(
         lambda: (

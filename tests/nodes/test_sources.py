@@ -15,7 +15,10 @@ from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEP
 from helpers import call, write_video
 from ros_support import TRAJECTORIES
 
-BASELINE_M, DEPTH_UNIT_M, WALL_M, BOX_M = 0.05, 0.0001, 2.0, 0.5
+BASELINE_M = 0.05
+DEPTH_UNIT_M = 0.0001
+WALL_M = 2.0
+BOX_M = 0.5
 
 
 def test_player_and_forecaster_talk_across_processes(graph, bag, frames):
@@ -45,21 +48,35 @@ def test_a_looped_video_keeps_its_pace_and_its_stamps_advance(graph, frames, tmp
 
 def record_with_the_sdk(rs, path, rgb, count):
     """A software camera whose depth sensor, in 0.1 mm units, sits to one side of its colour sensor."""
-    device, lens = rs.software_device(), rs.intrinsics()
-    lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy = 640, 480, 500, 500, 320, 240
+    device = rs.software_device()
+    lens = rs.intrinsics()
+    lens.width = 640
+    lens.height = 480
+    lens.fx = 500
+    lens.fy = 500
+    lens.ppx = 320
+    lens.ppy = 240
     depth = np.full((480, 640), round(WALL_M / DEPTH_UNIT_M), np.uint16)
     depth[200:280, 280:360] = round(BOX_M / DEPTH_UNIT_M)
     streams = []
     for uid, (kind, layout, pixels) in enumerate(
         [(rs.stream.depth, rs.format.z16, depth), (rs.stream.color, rs.format.rgb8, rgb)]
     ):
-        sensor, stream = device.add_sensor(kind.name), rs.video_stream()
-        stream.type, stream.fmt, stream.uid, stream.fps, stream.intrinsics = kind, layout, uid, 30, lens
-        stream.width, stream.height, stream.bpp = 640, 480, pixels[0, 0].nbytes
+        sensor = device.add_sensor(kind.name)
+        stream = rs.video_stream()
+        stream.type = kind
+        stream.fmt = layout
+        stream.uid = uid
+        stream.fps = 30
+        stream.intrinsics = lens
+        stream.width = 640
+        stream.height = 480
+        stream.bpp = pixels[0, 0].nbytes
         streams.append((sensor, sensor.add_video_stream(stream, True), pixels))
     streams[0][0].add_read_only_option(rs.option.depth_units, DEPTH_UNIT_M)
     offset = rs.extrinsics()
-    offset.rotation, offset.translation = np.eye(3).ravel().tolist(), [BASELINE_M, 0, 0]
+    offset.rotation = np.eye(3).ravel().tolist()
+    offset.translation = [BASELINE_M, 0, 0]
     streams[0][1].register_extrinsics_to(streams[1][1], offset)
     recorder = rs.recorder(str(path), device)
     for sensor, profile, _ in streams:
@@ -68,17 +85,13 @@ def record_with_the_sdk(rs, path, rgb, count):
     for number in range(count):
         for sensor, profile, pixels in streams:
             frame = rs.software_video_frame()
-            frame.pixels, frame.bpp, frame.stride, frame.depth_units = (
-                pixels,
-                pixels[0, 0].nbytes,
-                pixels[0].nbytes,
-                DEPTH_UNIT_M,
-            )
-            frame.timestamp, frame.domain, frame.frame_number = (
-                1000 + 40 * number,
-                rs.timestamp_domain.system_time,
-                number,
-            )
+            frame.pixels = pixels
+            frame.bpp = pixels[0, 0].nbytes
+            frame.stride = pixels[0].nbytes
+            frame.depth_units = DEPTH_UNIT_M
+            frame.timestamp = 1000 + 40 * number
+            frame.domain = rs.timestamp_domain.system_time
+            frame.frame_number = number
             frame.profile = profile.as_video_stream_profile()
             sensor.on_video_frame(frame)
         time.sleep(0.04)

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import cycle
 from tempfile import TemporaryFile
 
@@ -18,7 +17,7 @@ from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, PROFILE_VARIABLES
 from ego_forecast_ros.scene.bag import write_bag
 
 from helpers import BIN, call, stamp, unavailable
-from ros_support import PATIENCE_S, Process
+from ros_support import PATIENCE_S, Process, retaken
 
 # The camera is slowed, so that the test does not depend on speed. LINK_RATE=1 with `pytest -s` gives the real figures.
 RATE = float(os.environ.get("LINK_RATE", 0.4))
@@ -62,7 +61,7 @@ def hosts():
 
 def test_compressed_frames_cross_a_lossy_link_and_recover_from_a_cut(hosts, frames, tmp_path):
     to_and_fro = zip(range(COUNTED_FRAMES + 60), cycle(frames + frames[-2:0:-1]))
-    write_bag(tmp_path / "bag", (replace(frame, stamp_ns=stamp(index)) for index, frame in to_and_fro))
+    write_bag(tmp_path / "bag", (retaken(frame, stamp(index)) for index, frame in to_and_fro))
     # Neither namespace has a way out, so discovery may use the whole link.
     environment = os.environ | {PROFILE_VARIABLES[0]: str(NETWORK_PROFILE)}
     environment |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
@@ -90,12 +89,13 @@ def test_compressed_frames_cross_a_lossy_link_and_recover_from_a_cut(hosts, fram
         def until(condition):
             """Return the stamp in seconds and the state of each answer so far."""
             deadline_s = time.monotonic() + PATIENCE_S
-            while not (
-                rows := [tuple(map(float, line.split())) for line in listener.output.split("\n")[:-1]]
-            ) or not condition(*rows[-1]):
+            while True:
+                whole_lines = listener.output.split("\n")[:-1]
+                rows = [tuple(map(float, line.split())) for line in whole_lines]
+                if rows and condition(*rows[-1]):
+                    return rows
                 assert time.monotonic() < deadline_s, forecaster.output + listener.output[-200:]
                 time.sleep(0.05)
-            return rows
 
         lose(1)
         listener = start(hosts[1], sys.executable, "-c", LISTENER)
@@ -103,13 +103,14 @@ def test_compressed_frames_cross_a_lossy_link_and_recover_from_a_cut(hosts, fram
         settings = (f"recording:={tmp_path / 'bag'}", "compressed:=true", "loop:=true", f"rate:={RATE}")
         start(hosts[0], BIN / "ego_player", "--ros-args", *(word for each in settings for word in ("-p", each)))
 
-        first_s, first_bytes = until(lambda _, state: state == TrackState.FORECAST)[-1][0], sent_bytes()
+        first_s, _ = until(lambda _, state: state == TrackState.FORECAST)[-1]
+        first_bytes = sent_bytes()
         rows = until(lambda time_s, _: time_s > first_s + COUNTED_FRAMES / 30)
         span_s = rows[-1][0] - first_s
-        share = sum(time_s > first_s and state == TrackState.FORECAST for time_s, state in rows) / (30 * span_s)
+        fraction = sum(time_s > first_s and state == TrackState.FORECAST for time_s, state in rows) / (30 * span_s)
         mbit_s = 8e-6 * (sent_bytes() - first_bytes) / span_s
-        print(f"{share:.1%} of frames forecast, at {mbit_s:.1f} Mbit for each second of recording")
-        assert share > 0.9
+        print(f"{fraction:.1%} of frames forecast, at {mbit_s:.1f} Mbit for each second of recording")
+        assert fraction > 0.9
         assert mbit_s < 60
 
         lose(100)
