@@ -10,6 +10,7 @@ import pytest
 from sensor_msgs.msg import PointCloud2
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
+from ego_forecast_ros.scene.bag import scene_bag
 
 from helpers import REPOSITORY, call
 from ros_support import TRAJECTORIES
@@ -83,6 +84,8 @@ def test_the_settings_import_without_any_dependency():
 @pytest.mark.skipif(not find_spec("ros2launch"), reason="`ros2 launch` comes only with a ROS install")
 @pytest.mark.parametrize("name", ["live", "replay", "demo"])
 def test_each_launch_file_forecasts_and_stops_cleanly(name, graph, colcon_install, bag, tmp_path):
+    if name == "demo":
+        scene_bag()  # render it into the cache, which a slow machine would not finish within the test's patience
     clouds = graph.listen(TRAJECTORIES, PointCloud2)
     arguments = {"live": ["camera:=false"], "replay": [f"recording:={bag}", "loop:=true"], "demo": []}[name]
     launch = graph.run(
