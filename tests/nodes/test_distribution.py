@@ -69,11 +69,11 @@ def test_the_transport_profile_yields_to_the_users(monkeypatch):
 
 def test_a_player_and_the_forecaster_go_through_a_whole_life(graph, still, far_zone, tmp_path):
     zones = graph.listen(ZONES, DiagnosticArray)
-    take = endless(still)
+    take = endless(still)  # more frames than the step remembers, or the loop would count as a frozen camera
     folder = write_folder(tmp_path / "take", [next(take) for _ in range(30)])
     environment = {name: value for name, value in os.environ.items() if name not in PROFILE_VARIABLES}
     forecaster = graph.start("forecaster", env=environment, zones=far_zone)
-    player = graph.start("player", env=environment, recording=folder, loop="true")
+    player = graph.start("player", env=environment, recording=folder, loop="true", rate=0.5)
     graph.until(lambda: zone_states(zones) == ["clear"])
     assert not graph.change_state(Transition.TRANSITION_CONFIGURE)
     assert graph.call("reset", Trigger).success

@@ -24,7 +24,7 @@ from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 
 from helpers import BIN, REPOSITORY, report, row, write_folder
-from ros_support import TRAJECTORIES, diagnosed, edges, palms_m, plain, states, write_zones, zone_states
+from ros_support import TRAJECTORIES, diagnosed, edges, palms_m, plain, ros_arguments, states, write_zones, zone_states
 
 MOUNT = "0.02 0.05 0.08 0.5 -0.5 0.5 -0.5"
 
@@ -108,9 +108,8 @@ def test_two_wearers_run_side_by_side(graph, frames, tmp_path):
         heard[name] = graph.listen(f"/{name}{TRAJECTORIES}", PointCloud2), take
         graph.run(BIN / "ego_forecaster", "--ros-args", "-r", f"__ns:=/{name}")
         folder = write_folder(tmp_path / name, take)
-        graph.run(
-            BIN / "ego_player", "--ros-args", "-r", f"__ns:=/{name}", "-p", f"recording:={folder}", "-p", "loop:=true"
-        )
+        playing = ros_arguments({"recording": folder, "loop": "true", "rate": 0.5})
+        graph.run(BIN / "ego_player", *playing, "-r", f"__ns:=/{name}")
 
     graph.until(lambda: set(edges(tf)) == {(f"{name}/ego_odom", f"{name}/camera_link") for name in heard})
     graph.until(lambda: all(clouds for clouds, _ in heard.values()))
