@@ -24,6 +24,7 @@ MAX_LISTED_FAULTS = 3
 
 
 def load_network(weights: Weights) -> Any:
+    weights.verify()
     path = weights.state_path
     try:
         network = ARCHITECTURES[weights.architecture](**weights.config)

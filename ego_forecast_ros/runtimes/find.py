@@ -4,9 +4,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS, Models, Weights, read_card
+from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS, WEIGHTS_SUFFIXES, Models, Weights, read_card
 
-OWN_SUFFIXES = (".json", ".npz", ".onnx")  # any other file is taken for an authors' checkpoint
+OWN_SUFFIXES = (".json", *WEIGHTS_SUFFIXES)  # any other file is taken for an authors' checkpoint
 
 
 def find_weights(models: Models = None) -> dict[str, Weights]:

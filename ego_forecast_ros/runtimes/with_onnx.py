@@ -35,6 +35,7 @@ class OnnxNetwork(OnnxGraph):
     """A `realtime` preset. On networks this small a second thread costs more than it saves."""
 
     def __init__(self, weights: Weights) -> None:
+        weights.verify()
         self.weights = weights
         path = weights.state_path.with_suffix(".onnx")
         try:

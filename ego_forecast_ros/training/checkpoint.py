@@ -1,5 +1,6 @@
 """Save a run's state, so that repeating its command resumes it."""
 
+import io
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -27,8 +28,11 @@ class Checkpoint:
 
     def save(self, steps_done: int) -> None:
         states = [part.state_dict() for part in self._parts]
+        # Torch turns an interrupted or failed write into a RuntimeError, so it only ever writes to memory.
+        content = io.BytesIO()
+        torch.save({"recipe": self._recipe, "step": steps_done, "states": states}, content)
         with replacing(self._path) as file:
-            torch.save({"recipe": self._recipe, "step": steps_done, "states": states}, file)
+            file.write(content.getbuffer())
 
     def restore(self) -> int:
         """Load the saved state, if there is one, and return the number of steps already done."""

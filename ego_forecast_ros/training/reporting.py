@@ -1,16 +1,22 @@
 """Show how training is going: a progress bar, a log line at each validation, and TensorBoard curves."""
 
+import errno
 import logging
+import threading
 from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.training.options import Options
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 log = logging.getLogger(__name__)
 
 Figures = dict[str, float]  # losses or scores, by name
@@ -24,9 +30,7 @@ class Reporter:
         self._recent_losses: dict[str, list[float]] = defaultdict(list)
         stack.enter_context(logging_redirect_tqdm())
         self._bar = stack.enter_context(tqdm(total=steps, initial=first_step, desc=options.model, disable=None))
-        # A resumed run replaces the points that were written after its checkpoint.
-        curves = SummaryWriter(options.out / "curves" / options.model, purge_step=first_step + 1)
-        self._curves = stack.enter_context(curves)
+        self._curves = stack.enter_context(_open_curves(options.out / "curves" / options.model, first_step))
 
     def add_losses(self, steps_done: int, losses: Figures) -> None:
         self._bar.update()
@@ -45,3 +49,25 @@ class Reporter:
 
     def flush(self) -> None:
         self._curves.flush()
+
+
+@contextmanager
+def _open_curves(folder: Path, first_step: int) -> Iterator[SummaryWriter]:
+    """TensorBoard writes in a thread. A failed write is raised there and again here; only the second is reported."""
+    usual_hook = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if not isinstance(failure.exc_value, OSError):
+            usual_hook(failure)
+
+    threading.excepthook = hook
+    try:
+        # A resumed run replaces the points that were written after its checkpoint.
+        with SummaryWriter(folder, purge_step=first_step + 1) as curves:
+            yield curves
+    except OSError as error:
+        if error.filename or error.errno not in DISK_FULL:
+            raise
+        raise EgoForecastError(f"cannot write the curves in {folder}: {error.strerror}") from error
+    finally:
+        threading.excepthook = usual_hook

@@ -47,6 +47,7 @@ def test_channels_that_repeat_others_are_dropped_without_loss(frames):
 
 def test_the_command_writes_a_pruned_segmenter_that_runs(labelled, frames, results, tmp_path, capsys):
     card = json.loads((SHIPPED_MODELS / "segmenter.json").read_text()) | {"config": CONFIG}
+    del card["sha256"]
     (tmp_path / "segmenter.json").write_text(json.dumps(card))
     np.savez(
         tmp_path / "segmenter.npz", **{key: value.numpy() for key, value in padded_with_copies().state_dict().items()}

@@ -158,10 +158,10 @@ def test_torchrun_keeps_two_processes_in_step_on_different_batches(labelled, tmp
     options = ["--data", labelled, "--out", "out", "--steps=10", "--batch-size=8"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     assert call(*launcher, "spy.py", "train", "egogan", *options, cwd=tmp_path, env=environment).count("wrote") == 1
-    (first, draw, share), (second, other_draw, _) = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    (first, draw, batch_size), (second, other_draw, _) = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     assert all(map(torch.equal, first, second))
     assert draw != other_draw
-    assert share == 4
+    assert batch_size == 4
     assert "egogan" in read_weights(tmp_path / "out")
 
 
@@ -224,7 +224,7 @@ def test_the_teacher_labels_unlabelled_clips_for_the_segmenter(corpus, rendered,
 
 
 def test_weights_of_the_first_release_still_run(frames, tmp_path):
-    """That release's configurations, and its USST graphs, which lack the last output."""
+    """That release's configurations, its cards, which lack digests, and its USST graphs, which lack the last output."""
     configs = {
         "segmenter": (Segmenter, {"widths": [64, 32, 16]}),
         "usst": (Usst, {"dimensions": 3, "width": 80, "heads": 2, "layers": 2, "tokens": 6, "transitions": 3}),
@@ -235,11 +235,14 @@ def test_weights_of_the_first_release_still_run(frames, tmp_path):
         export(Run(Options(name, tmp_path, tmp_path), Corpus(tmp_path), None), 1, kind(**config), config, dict)
         shapes = {key: list(value.shape) for key, value in np.load(tmp_path / f"{name}.npz").items()}
         assert zlib.crc32(json.dumps(shapes, sort_keys=True).encode()) == FIRST_RELEASE_SHAPES[name]
+        card = json.loads((tmp_path / f"{name}.json").read_text())
+        del card["sha256"]
+        (tmp_path / f"{name}.json").write_text(json.dumps(card))
     graph = onnx.load(tmp_path / "usst.onnx")
     del graph.graph.output[3]
     onnx.save(graph, tmp_path / "usst.onnx")
     assert Forecaster("cpu", tmp_path).step(frames[0]).future_masks.shape == (3, 2, 48, 64)
     forecaster = TrajectoryForecaster("cpu", tmp_path)
-    ahead = [forecaster.step(stamp(n), np.eye(4), [[0, 0, 0.4], [n / 500, 0, 0.4]]) for n in range(90)][-1]
+    forecast = [forecaster.step(stamp(n), np.eye(4), [[0, 0, 0.4], [n / 500, 0, 0.4]]) for n in range(90)][-1]
     assert forecaster.skill.outcomes > 20
-    assert np.isfinite(ahead.covariances_m2).all()
+    assert np.isfinite(forecast.covariances_m2).all()

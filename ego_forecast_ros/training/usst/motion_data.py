@@ -49,6 +49,8 @@ FRONTAL_YAW_STD_RAD = 0.25
 CAMERA_DISTANCE_RANGE_M = (0.45, 0.75)
 CAMERA_PITCH_RANGE_RAD = (0.55, 1.0)
 
+SYNTHETIC_NAME = "/synthetic"  # recorded sources are named after folders, so none can have this name
+
 Recordings = dict[str, list[np.ndarray]]  # by source
 
 
@@ -122,7 +124,8 @@ def load_sources(dataset: Dataset, rng: np.random.Generator) -> tuple[dict[str, 
     if isinstance(dataset, Corpus):
         recording_count = sum(map(len, training_recordings.values()))
         people = math.ceil(SYNTHETIC_PEOPLE_PER_RECORDING * recording_count)
-        training["synthetic"] = MotionSource([_rows(*synthetic_work(rng)) for _ in range(people)], synthetic=True)
+        recordings = [_rows(*synthetic_work(rng)) for _ in range(people)]
+        training[SYNTHETIC_NAME] = MotionSource(recordings, synthetic=True)
     return training, validation
 
 
