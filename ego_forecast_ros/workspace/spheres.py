@@ -44,11 +44,14 @@ def cover(body: Body, trajectories: Trajectories, hand_radius_m: float) -> Spher
     centres_m = ends_m[:, 0] + END_WEIGHTS[:, 1, None, None] * (ends_m[:, 1] - ends_m[:, 0])
     centres_m[ON_PALM, 0] = body.palms_m
     centres_m[ON_PALM, 1:] = trajectories.positions_m
-    # Each sphere is enlarged just enough to close the gap between it and its neighbour.
-    spacings_m = np.linalg.norm(body.ends_m[:, 1] - body.ends_m[:, 0], axis=1) / INTERVALS
-    radii_m = np.hypot(body.radii_m, spacings_m / 2)[PART_OF_SPHERE]
+    # Each sphere is enlarged just enough to close the gap between it and its neighbour, and so is its margin.
+    lengths_m = np.linalg.norm(body.ends_m[:, 1] - body.ends_m[:, 0], axis=1)
+    half_spacings_m = (lengths_m / INTERVALS / 2)[PART_OF_SPHERE]
+    capsule_radii_m = body.radii_m[PART_OF_SPHERE]
+    capsule_margins_m = (END_WEIGHTS * body.margins_m[PART_OF_SPHERE]).sum(1)
+    radii_m = np.hypot(capsule_radii_m, half_spacings_m)
+    margins_m = np.hypot(capsule_radii_m + capsule_margins_m, half_spacings_m) - radii_m
     radii_m[ON_PALM] = hand_radius_m
-    margins_m = (END_WEIGHTS * body.margins_m[PART_OF_SPHERE]).sum(1)
     margins_m[ON_PALM] = 0
     return Spheres(centres_m, radii_m, margins_m, _factors(body, trajectories))
 
