@@ -21,10 +21,10 @@ def video_length(path):
 
 def test_run_writes_what_the_library_computes(frames, results, tmp_path):
     out = tmp_path / "résultats 1"
-    said = call(
+    output = call(
         BIN / "ego-forecast", "run", write_folder(tmp_path / "in", frames[:12]), "--out", out, "--device", "cpu"
     )
-    assert "running on the CPU" in said
+    assert "running on the CPU" in output
     assert video_length(out / "overlay.mp4") == 12
     with np.load(out / "forecasts.npz") as saved:
         assert saved["format_version"] == 1
@@ -65,7 +65,8 @@ def test_an_interrupted_run_keeps_its_finished_frames(frames, tmp_path):
 
 
 def test_the_overlay_draws_each_hand_in_its_colour_on_a_copy(frames, results):
-    before, overlay = frames[40].rgb.copy(), draw_overlay(frames[40], results[40])
+    before = frames[40].rgb.copy()
+    overlay = draw_overlay(frames[40], results[40])
     assert_array_equal(frames[40].rgb, before)
     for label, colour in enumerate(HAND_COLOURS, start=1):
         distances = [
@@ -82,8 +83,8 @@ def test_several_recordings_each_get_a_folder(frames, tmp_path):
 
 def test_bench_reports_every_stage(capsys):
     assert main(["bench", "--size=160x120", "--frames=5"]) == 0
-    said = capsys.readouterr().out
-    assert all(word in said for word in ("160x120", "hands", "odometry", "total", "start-up", "peak memory"))
+    output = capsys.readouterr().out
+    assert all(word in output for word in ("160x120", "hands", "odometry", "total", "start-up", "peak memory"))
 
 
 def test_help_imports_no_heavy_package():

@@ -13,9 +13,10 @@ from helpers import straight
 NOWHERE = np.full((2, 3), np.nan)
 
 
-def client_with(palms_m, ahead):
+def client_with(palms_m, trajectories):
     client = ForecastClient()
-    client.update(messages.cloud(messages.header(10**9, "robot"), pack_points(ahead, palms_m, np.zeros((2, 31, 2)))))
+    points = pack_points(trajectories, palms_m, np.zeros((2, 31, 2)))
+    client.update(messages.cloud(messages.header(10**9, "robot"), points))
     return client
 
 

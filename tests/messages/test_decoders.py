@@ -24,7 +24,7 @@ from ego_forecast_ros.scene.scene import Scene
 
 import drivers
 
-HEAD = messages.header(1, "optical")
+HEADER = messages.header(1, "optical")
 DEPTH_M = np.random.default_rng(0).uniform(-0.5, 3, (32, 40)).clip(0).astype(np.float32)
 DEPTH_M[DEPTH_M < 0.2] = 0
 CODECS = [(encoding, codec) for encoding in ("16UC1", "32FC1") for codec in ("", "png", "rvl")]
@@ -53,14 +53,14 @@ def test_rvl_matches_bytes_worked_out_from_the_codecs_rules():
 
 @pytest.mark.parametrize(("encoding", "codec"), CODECS)
 def test_compressed_depth_is_the_same_as_raw(encoding, codec):
-    depth_m = raw_depth(drivers.packed_depth(messages, HEAD, DEPTH_M, encoding, codec)).metres()
+    depth_m = raw_depth(drivers.packed_depth(messages, HEADER, DEPTH_M, encoding, codec)).metres()
     assert_allclose(np.nan_to_num(depth_m), DEPTH_M, atol=1e-3)
 
 
 @settings(max_examples=300)
 @given(st.sampled_from(CODECS), EDITS, st.sampled_from([0, 1, 50, 1500, 10**6]))
 def test_damaged_depth_decodes_or_is_refused(codec, edits, cut):
-    message = drivers.packed_depth(messages, HEAD, DEPTH_M, *codec)
+    message = drivers.packed_depth(messages, HEADER, DEPTH_M, *codec)
     with suppress(EgoForecastError):
         depth_m = raw_depth(SimpleNamespace(format=message.format, data=edited(message.data, edits, cut))).metres()
         assert (depth_m.ndim, depth_m.dtype) == (2, np.float32)
@@ -77,7 +77,8 @@ def test_a_damaged_picture_decodes_or_is_refused_and_a_cut_one_is_refused(data, 
 def test_a_header_that_claims_too_much_is_refused_before_anything_is_allocated():
     jpeg, png = map(bytearray, FILES)
     at = jpeg.index(b"\xff\xc0") + 5
-    jpeg[at : at + 4], png[16:24] = struct.pack(">HH", 30000, 30000), struct.pack(">II", 30000, 30000)
+    jpeg[at : at + 4] = struct.pack(">HH", 30000, 30000)
+    png[16:24] = struct.pack(">II", 30000, 30000)
     for decode, data in (
         (decode_rvl, struct.pack("<II", 30000, 30000)),
         *((lambda d: decode_file(d, 1, ""), d) for d in (jpeg, png)),
@@ -90,14 +91,16 @@ def test_jpeg_depth_and_an_uncalibrated_camera_are_named():
     with pytest.raises(EgoForecastError, match="lossy"):
         decode_compressed_depth("16UC1; jpeg compressed mono8", FILES[0])
     with pytest.raises(EgoForecastError, match="not calibrated"):
-        decode_intrinsics(messages.camera_info(HEAD, None, (40, 32)), (40, 32))
+        decode_intrinsics(messages.camera_info(HEADER, None, (40, 32)), (40, 32))
 
 
 def test_unregistered_depth_gives_the_same_palms_or_is_refused_with_the_fix():
-    scene, tree, beside = Scene(4), FrameTree(), messages.header(1, "depth_optical")
+    scene = Scene(4)
+    tree = FrameTree()
+    beside = messages.header(1, "depth_optical")
     frame, truth = scene.render(0, trials.RESTING)
     depth = messages.image(beside, depth_to_mm(drivers.unregistered_depth_m(scene, trials.RESTING)))
-    parts = messages.image(HEAD, frame.rgb), depth, messages.camera_info(HEAD, frame.intrinsics, frame.size)
+    parts = messages.image(HEADER, frame.rgb), depth, messages.camera_info(HEADER, frame.intrinsics, frame.size)
     depth_info = messages.camera_info(beside, drivers.DEPTH_LENS, drivers.DEPTH_SIZE)
     with pytest.raises(EgoForecastError, match=r"tf_static.*align_depth"):
         decode_frame(*parts, depth_info, tree)
@@ -110,18 +113,18 @@ def test_unregistered_depth_gives_the_same_palms_or_is_refused_with_the_fix():
 
 
 @pytest.mark.parametrize(
-    "lens",
+    "intrinsics",
     [
         Intrinsics(300, 300, 160, 120, (-0.2, 0.05, 0.001, 0, 0)),
         Intrinsics(300, 300, 160, 120, (0.3, -0.1, 0, 0, 0, 0.2, 0, 0)),
         Intrinsics(200, 200, 160, 120, (0.05, -0.01, 0, 0), fisheye=True),
     ],
 )
-def test_registration_follows_each_lens_model(lens):
+def test_registration_follows_each_lens_model(intrinsics):
     def slope_m(camera, size):
         pixels = np.stack(np.meshgrid(*map(np.arange, size)), -1).reshape(-1, 2).astype(float)
         return (1 / (camera.rays(pixels) @ [0.3, 0.2, 1.5])).reshape(size[::-1]).astype(np.float32)
 
     wide = Intrinsics(130, 130, 212, 150)
-    registered_m = Registration(wide, (424, 300), lens, (320, 240), np.eye(4))(slope_m(wide, (424, 300)))
-    assert (abs(registered_m - slope_m(lens, (320, 240))) < 0.003).mean() > 0.99
+    registered_m = Registration(wide, (424, 300), intrinsics, (320, 240), np.eye(4))(slope_m(wide, (424, 300)))
+    assert (abs(registered_m - slope_m(intrinsics, (320, 240))) < 0.003).mean() > 0.99

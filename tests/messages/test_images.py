@@ -60,17 +60,18 @@ def test_depth_that_does_not_fit_millimetres_becomes_unknown():
 
 
 def test_unregistered_depth_and_mismatched_calibration_are_refused():
-    colour, lens = image(RGB, "rgb8"), Intrinsics(50, 50, 20, 16)
+    colour = image(RGB, "rgb8")
+    intrinsics = Intrinsics(50, 50, 20, 16)
     with pytest.raises(EgoForecastError, match="align_depth"):
-        decode_frame(colour, image(DEPTH_MM, "16UC1", frame_id="depth_optical"), info(lens, (40, 32)))
+        decode_frame(colour, image(DEPTH_MM, "16UC1", frame_id="depth_optical"), info(intrinsics, (40, 32)))
     with pytest.raises(EgoForecastError, match="camera_info is for 80x64"):
-        decode_frame(colour, image(DEPTH_MM, "16UC1"), info(lens, (80, 64)))
+        decode_frame(colour, image(DEPTH_MM, "16UC1"), info(intrinsics, (80, 64)))
 
 
 def test_binning_and_distortion_are_applied():
-    lens = Intrinsics(100, 100, 39.5, 31.5, (0.1, 0, 0, 0, 0))
-    assert decode_intrinsics(info(lens, (80, 64), binning=2), (40, 32)) == Intrinsics(
-        50, 50, 19.5, 15.5, lens.distortion
+    intrinsics = Intrinsics(100, 100, 39.5, 31.5, (0.1, 0, 0, 0, 0))
+    assert decode_intrinsics(info(intrinsics, (80, 64), binning=2), (40, 32)) == Intrinsics(
+        50, 50, 19.5, 15.5, intrinsics.distortion
     )
 
 
@@ -80,10 +81,11 @@ def test_trajectories_survive_the_point_cloud(results, index):
     pixels = np.concatenate([result.palms_px[:, None], result.future_palms_px], 1)
     data = pack_points(result.trajectories, result.palms_m, pixels).tobytes()
     cloud = SimpleNamespace(height=2, width=31, fields=[SimpleNamespace(name=name) for name in POINT.names], data=data)
-    ahead, points = trajectories_from_cloud(cloud), points_from_cloud(cloud)
-    assert ahead.states == result.trajectories.states
-    assert_allclose(ahead.positions_m, result.trajectories.positions_m, atol=1e-6)
-    assert_allclose(ahead.covariances_m2, result.trajectories.covariances_m2, atol=1e-7)
+    trajectories = trajectories_from_cloud(cloud)
+    points = points_from_cloud(cloud)
+    assert trajectories.states == result.trajectories.states
+    assert_allclose(trajectories.positions_m, result.trajectories.positions_m, atol=1e-6)
+    assert_allclose(trajectories.covariances_m2, result.trajectories.covariances_m2, atol=1e-7)
     assert_allclose(points["v"], pixels[..., 1], atol=1e-3)
     assert_allclose(points["x"][:, 0], result.palms_m[:, 0] if index else np.nan, atol=1e-6)
     cloud.fields.pop()

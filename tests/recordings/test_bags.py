@@ -69,7 +69,8 @@ def assert_frames(recording, frames):
 def test_every_storage_opens_as_a_folder_and_as_a_bare_file(small, tmp_path, storage, compression):
     folder = write(tmp_path / "prise é", small, storage, compression)
     for path in (folder, *(file for file in folder.iterdir() if file.suffix != ".yaml")):
-        assert_frames(recording := open_recording(path), small)
+        recording = open_recording(path)
+        assert_frames(recording, small)
         assert not recording.report.notes
 
 
@@ -78,7 +79,8 @@ def test_sqlite_without_message_definitions_opens_under_any_name(small, tmp_path
     folder = write(tmp_path / "a", small, "SQLITE3").rename(tmp_path / name)
     with closing(sqlite3.connect(next(folder.glob("*.db3")))) as database:
         database.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
-    assert_frames(recording := open_recording(folder), small)
+    recording = open_recording(folder)
+    assert_frames(recording, small)
     assert not recording.report.partial
 
 
@@ -86,8 +88,10 @@ def test_sqlite_without_message_definitions_opens_under_any_name(small, tmp_path
 def test_a_ros1_bag_opens_whole_and_cut(small, tmp_path, compression):
     path = as_ros1(write(tmp_path / "a", small), tmp_path / "a.bag", compression)
     assert_frames(open_recording(path), small)
-    (cut := tmp_path / "b.bag.active").write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    count = len(list(recording := open_recording(cut)))
+    cut = tmp_path / "b.bag.active"
+    cut.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    recording = open_recording(cut)
+    count = len(list(recording))
     assert recording.report.partial
     assert 10 < count < COUNT
     assert_frames(open_recording(cut), small[:count])
@@ -112,7 +116,8 @@ def split(folder, frames, storage):
     for n in range(11):
         part = write(folder.parent / f"take_{n}", frames[n:11][:1] if n < 10 else frames[10:], storage)
         file = next(file for file in part.iterdir() if file.suffix != ".yaml")
-        file.rename(last := folder / file.name)
+        last = folder / file.name
+        file.rename(last)
     names = "".join(f"\n  - take_{n}{last.suffix}" for n in range(11))
     text = (
         (part / "metadata.yaml")
@@ -129,7 +134,8 @@ def test_a_split_bag_cut_by_a_power_failure_gives_what_is_intact(small, tmp_path
     last = split(tmp_path / "take", small, storage)
     if not metadata:
         (last.parent / "metadata.yaml").unlink()
-    assert_frames(recording := open_recording(last.parent), small)
+    recording = open_recording(last.parent)
+    assert_frames(recording, small)
     assert recording.report.partial != metadata
     last.write_bytes(last.read_bytes()[: last.stat().st_size * 3 // 4])
     count = len(list(open_recording(last.parent)))
@@ -163,11 +169,13 @@ def files(small, tmp_path_factory):
 
 @settings(max_examples=25)
 @given(st.integers(0, 2), st.floats(0, 1))
-def test_a_bag_cut_anywhere_gives_its_first_frames_or_an_error(small, files, kind, share):
+def test_a_bag_cut_anywhere_gives_its_first_frames_or_an_error(small, files, kind, fraction):
     whole = files[kind].read_bytes()
-    (path := files[2].with_name("cut" + files[kind].suffix)).write_bytes(whole[: int(share * len(whole))])
+    path = files[2].with_name("cut" + files[kind].suffix)
+    path.write_bytes(whole[: int(fraction * len(whole))])
     with suppress(EgoForecastError):
-        read = list(recording := open_recording(path))
+        recording = open_recording(path)
+        read = list(recording)
         assert_frames(read, small[: len(read)])
         assert recording.report.partial or len(read) == 14
 
@@ -185,14 +193,16 @@ def test_bad_and_missing_images_are_counted_and_skipped(small, tmp_path):
 
 
 def test_compressed_unregistered_depth_is_registered_from_the_bags_own_calibration(tmp_path):
-    scene, beside = Scene(4), messages.header(stamp(0), "depth_optical")
+    scene = Scene(4)
+    beside = messages.header(stamp(0), "depth_optical")
     frame, truth = scene.render(0, trials.RESTING)
-    depth_m, head = drivers.unregistered_depth_m(scene, trials.RESTING), messages.header(stamp(0), "optical")
+    depth_m = drivers.unregistered_depth_m(scene, trials.RESTING)
+    header = messages.header(stamp(0), "optical")
     outgoing = camera_messages(messages, frame, "optical", 95) | {
         "/depth/image/compressedDepth": drivers.packed_depth(messages, beside, depth_m, "16UC1", "rvl"),
         "/depth/camera_info": messages.camera_info(beside, drivers.DEPTH_LENS, drivers.DEPTH_SIZE),
         "/tf_static": messages.make(
-            "tf2_msgs/TFMessage", transforms=[messages.transform(head, "depth_optical", drivers.COLOUR_T_DEPTH)]
+            "tf2_msgs/TFMessage", transforms=[messages.transform(header, "depth_optical", drivers.COLOUR_T_DEPTH)]
         ),
     }
     del outgoing[DEPTH_TOPIC]
@@ -210,16 +220,19 @@ def test_a_start_and_a_duration_pick_the_frames(small, tmp_path):
 
 @pytest.mark.parametrize(("size", "quarter_turns"), [((320, 240), 1), ((320, 240), 2), ((3840, 2160), 3)])
 def test_a_phones_video_is_turned_upright_and_keeps_its_uneven_timing(tmp_path, size, quarter_turns):
-    times_ms, picture = [0, 33, 50, 150, 166], np.zeros((*size[::-1], 3), np.uint8)
+    times_ms = [0, 33, 50, 150, 166]
+    picture = np.zeros((*size[::-1], 3), np.uint8)
     picture[: size[1] // 2, : size[0] // 2] = 255
     with av.open(tmp_path / "a.mp4", "w") as file:
         stream = file.add_stream("mpeg4", rate=1000, width=size[0], height=size[1])
         for time_ms in times_ms:
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-            frame.pts, frame.time_base = time_ms, Fraction(1, 1000)
+            frame.pts = time_ms
+            frame.time_base = Fraction(1, 1000)
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
-    data, (cosine, sine) = bytearray((tmp_path / "a.mp4").read_bytes()), [(0, 1), (-1, 0), (0, -1)][quarter_turns - 1]
+    data = bytearray((tmp_path / "a.mp4").read_bytes())
+    cosine, sine = [(0, 1), (-1, 0), (0, -1)][quarter_turns - 1]
     at = data.rindex(b"tkhd") + 44  # the track's display matrix, which turns it clockwise
     data[at : at + 20] = (np.array([cosine, sine, 0, -sine, cosine]) << 16).astype(">i4").tobytes()
     (tmp_path / "a.mp4").write_bytes(data)

@@ -93,14 +93,16 @@ def test_a_bad_folder_is_refused_with_its_cause(frames, tmp_path, name, content,
 @pytest.mark.parametrize("suffix", [".mp4", ".mcap", ".db3", ".bag"])
 @pytest.mark.parametrize("size", [0, 5000])
 def test_a_file_of_noise_is_refused_by_name(tmp_path, suffix, size):
-    (path := tmp_path / f"noise{suffix}").write_bytes(np.random.default_rng(0).bytes(size))
+    path = tmp_path / f"noise{suffix}"
+    path.write_bytes(np.random.default_rng(0).bytes(size))
     with pytest.raises(EgoForecastError, match="noise"):
         open_recording(path)
 
 
 def test_a_video_that_ends_early_says_so(frames, tmp_path, caplog):
     data = bytearray(write_video(tmp_path / "whole.mp4", frames[:40]).read_bytes())
-    middle, index = len(data) // 2, data.rindex(b"moov") - 4
+    middle = len(data) // 2
+    index = data.rindex(b"moov") - 4
     data[middle:index] = bytes(index - middle)
     (tmp_path / "damaged.mp4").write_bytes(data)
     assert f"ended after {len(list(open_recording(tmp_path / 'damaged.mp4')))} of its 40 frames" in caplog.text

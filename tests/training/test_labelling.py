@@ -24,7 +24,8 @@ def label(frames, folder):
 
 @pytest.mark.parametrize("removed", ["frames", "pixels"])
 def test_trajectories_are_within_a_centimetre_with_30_percent_of_hand_depth_removed(rendered, tmp_path, removed):
-    rng, frames = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    frames = []
     for frame, truth in rendered:
         hole = (truth.hand_mask > 0) & (rng.random(None if removed == "frames" else truth.hand_mask.shape) < 0.3)
         frames.append(replace(frame, depth_m=np.where(hole, np.float32(0), frame.depth_m)))
@@ -37,7 +38,8 @@ def test_trajectories_are_within_a_centimetre_with_30_percent_of_hand_depth_remo
 
 @given(st.floats(-1e-5, 1e-5), st.floats(-0.01, 0.01), st.floats(0, 0.03), st.integers(0, 99))
 def test_depth_repair_recovers_a_smooth_reach_through_holes_and_spikes(cubic, slope, swing_m, seed):
-    rng, times = np.random.default_rng(seed), np.arange(-20, 20)
+    rng = np.random.default_rng(seed)
+    times = np.arange(-20, 20)
     true_m = 0.6 + cubic * times**3 + slope * times + swing_m * np.sin(0.2 * times)
     seen_m = true_m.copy()
     seen_m[rng.choice(np.arange(2, 38), 12, replace=False)] = np.nan
