@@ -63,11 +63,13 @@ class Errors:
 
     def __init__(self):
         self.frames = 0
+        self.without_fault = 0
         self._rows = []
 
     def add(self, estimate, true_pose, faults):
         self.frames += 1
-        if estimate is None or not estimate.covariance.any():
+        self.without_fault += not faults
+        if estimate is None or not estimate.covariance.any():  # the first pose defines the world
             return
         error = difference(estimate.pose, true_pose).reshape(2, 3)
         blocks = estimate.covariance[:3, :3], estimate.covariance[3:, 3:]
@@ -79,7 +81,8 @@ class Errors:
         trusted = trusted > 0
         return (
             f"covered: position {position.mean():4.0%}, rotation {rotation.mean():4.0%}; "
-            f"no fault in {trusted.sum()} of {self.frames}, with worst error {100 * errors_m[trusted].max():.1f} cm, "
+            f"no fault in {self.without_fault} of {self.frames}, "
+            f"with worst error {100 * errors_m[trusted].max():.1f} cm, "
             f"median sigma {100 * np.median(sigmas_m[trusted]):.1f} cm"
         )
 

@@ -33,11 +33,11 @@ DISAGREEMENT = "the marker disagrees with the odometry; look at the marker for a
 
 
 class Anchor:
-    """With `self_assessed`, the odometry's covariance is ours, and is trusted to bound the drift."""
+    """With `own_odometry`, the odometry's covariance is known to be honest, and so bounds the drift."""
 
-    def __init__(self, marker: Marker, self_assessed: bool = False) -> None:
+    def __init__(self, marker: Marker, own_odometry: bool = False) -> None:
         self.marker = marker
-        self._self_assessed = self_assessed
+        self._own_odometry = own_odometry
         self._finder = MarkerFinder(marker)
         self._throttle = Throttle(SEARCH_PERIOD_NS)
         # Everything is kept in the marker's frame, where a small rotation moves nearby things only a little.
@@ -152,7 +152,7 @@ class Anchor:
 
     def _bounded_covariance(self, odometry: Estimate) -> np.ndarray:
         """The drift model knows nothing of a poor view, nor of closed loops. The odometry's covariance does."""
-        if not self._self_assessed:
+        if not self._own_odometry:
             return self._covariance
         # The drift since the last measurement is the difference of the odometry's errors then and now.
         present = self._in_marker_frame(odometry)

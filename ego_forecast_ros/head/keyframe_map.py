@@ -29,6 +29,8 @@ ORB_FEATURES = 600
 ORB_LEVELS = 4
 ORB_PATCH_PX = 21
 ORB_FAST_THRESHOLD = 7
+CLAHE_CLIP_LIMIT = 3.0
+CLAHE_TILES = (4, 4)
 MAX_MATCH_RATIO = 0.85  # Lowe's test, of the best match's distance to the second best's
 TWIN_BITS = 36  # descriptors this alike, in different places of one image, are repeated texture
 TWIN_APART_PX = 8
@@ -89,6 +91,7 @@ class KeyframeMap:
         # After a failure the next best is tried, because a place may have changed since its keyframe.
         better.sort(key=lambda key: key.covariance.trace())
         keyframe = better[self._attempts % len(better)]
+        # The tracked pose guards against a false match, so any part of the nearer room may have changed.
         location = _confirm(keyframe, view, invert(world_T_camera), min_fraction=0)
         self._record(location)
         return location
@@ -175,9 +178,10 @@ def _describe(view: View) -> _Features:
     )
     allowed = cv2.resize((view.hands == 0).view(np.uint8), view.size, interpolation=cv2.INTER_NEAREST)
     # ORB keeps the strongest corners, so without local equalisation one bold print would take them all.
-    keypoints, descriptors = orb.detectAndCompute(cv2.createCLAHE(3.0, (4, 4)).apply(view.grey), 255 * allowed)
+    equalised = cv2.createCLAHE(CLAHE_CLIP_LIMIT, CLAHE_TILES).apply(view.grey)
+    keypoints, descriptors = orb.detectAndCompute(equalised, 255 * allowed)
     if not keypoints:
-        return _Features(np.zeros((0, 2)), np.zeros((0, 32), np.uint8))
+        return _Features(np.zeros((0, 2)), np.zeros((0, orb.descriptorSize()), np.uint8))
     return _Features(np.array([keypoint.pt for keypoint in keypoints]), descriptors)
 
 

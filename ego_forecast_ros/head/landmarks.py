@@ -5,6 +5,7 @@ import numpy as np
 
 from ego_forecast_ros.geometry.poses import invert, transform
 from ego_forecast_ros.head.keyframe import Keyframe, Landmarks, Tracks, is_in_front
+from ego_forecast_ros.head.segmentation import MIN_INLIERS
 from ego_forecast_ros.head.view import CELL_PX, View, find_corners
 
 MIN_SPACING_PX = 0.6 * CELL_PX
@@ -39,7 +40,9 @@ def next_landmarks(
     changed &= is_among(new, new.points_m[changed], np.vstack([static_m, new.points_m[unchanged]]), MAJORITY)
     old = previous.landmarks
     moved = old.dynamic & view.contains(view.project(transform(invert(world_T_camera), old.points_m)))
-    moved[tracks.indices[in_place]] = False
+    # The label spreads readily only from a body that is seen to move, so that a mistaken one dies out.
+    if old.dynamic[tracks.indices[~in_place]].sum() < MIN_INLIERS:
+        moved[tracks.indices[in_place]] = False
     beside_moved = is_among(new, np.vstack([old.points_m[moved], new.points_m[changed]]), static_m)
     amid_dynamic = is_among(new, kept.points_m[kept.dynamic], static_m, NEIGHBOURS)
     new = new._replace(dynamic=changed | beside_moved | amid_dynamic)

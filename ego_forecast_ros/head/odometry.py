@@ -12,8 +12,8 @@ from ego_forecast_ros.head.keyframe_map import KeyframeMap, Location
 from ego_forecast_ros.head.landmarks import first_landmarks, is_among, next_landmarks
 from ego_forecast_ros.head.segmentation import MIN_INLIERS, is_clean, segment
 from ego_forecast_ros.head.solver import MIN_RAY_NOISE_RAD, OUTLIER_SIGMAS, Fit
+from ego_forecast_ros.head.trust import Trust
 from ego_forecast_ros.head.uncertainty import (
-    MIN_FAULT_S,
     difference,
     displaced,
     distance,
@@ -29,12 +29,13 @@ from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, Throttle
 KEYFRAME_M = 0.05
 KEYFRAME_RAD = 0.07
 KEPT_FRACTION = 0.6
+NEAR_MISS_RAD = 0.02  # a few pixels
 MIN_LANDMARKS = MIN_INLIERS * 3 // 2
 # Each replacement adds an error, so a still camera keeps its keyframe for as long as it can while arms pass over it.
 STILL_FRACTION = 0.2  # of the two distances above
 MIN_STILL_INLIERS = 2 * MIN_INLIERS
 STILL_KEPT_FRACTION = 0.85
-DECIDING = 2.0  # times the two distances above, while there are two motions to choose from
+UNDECIDED_FACTOR = 2.0  # times the two distances above, while there are two motions to choose from
 
 # The error model is empirical; benchmarks/odometry.py measures its coverage.
 FIT_VARIANCE_FACTOR = 2.0  # a fit takes its landmarks as exact
@@ -43,15 +44,11 @@ DRIFT = np.array([[0.004, 0.003], [0.003, 0.009]]).repeat(3, 0) ** 2
 
 LOOP_PERIOD_NS = NS_PER_S // 2
 MAX_LOOP_INNOVATION2 = 60.0  # squared Mahalanobis distance
-CORRECTION_KEPT = 0.9  # a loop's correction is spread over frames, so that it does not look like motion of the hands
-NEGLIGIBLE_CORRECTION = 1e-5  # m or rad
+# A loop's correction is spread over frames, so that it does not look like motion of the hands.
+MAX_CORRECTION_STEP = 0.001  # m and rad
 
 MAX_UNDECIDED_FRAMES = 3  # mistracked points seldom agree on a second motion for longer
 SUSPECT_S = 0.5  # keyframes made this soon before a fault was noticed may be corrupted
-EAGER_SEARCH_FRAMES = STEP_HZ  # for so many frames after tracking resumes, each is searched for in the map
-SEARCH_EVERY_FRAMES = 4  # afterwards
-MAX_WALKING_M_S = 2.0
-TRAVEL_SLACK_M = 0.15  # for an error in the last trusted pose
 
 NOT_RECOVERED = Fault(
     Cause.POSE_NOT_RECOVERED, "tracking was interrupted; look at a place that was seen before, or reset"
@@ -74,26 +71,25 @@ class Odometry:
     def __init__(self) -> None:
         self._map = KeyframeMap()
         self._keyframe: Keyframe | None = None
-        self._most_inliers = 0  # that this keyframe has had
-        self._was_clean = False  # whether the last fit was
+        self._most_inliers = 0  # of any fit to this keyframe
+        self._last_fit_clean = False
         self._time_s = 0.0
         self._world_T_camera = BODY_T_OPTICAL
         self._camera_T_previous = np.eye(4)
-        self._covariance = np.zeros((6, 6))  # as a keyframe's
+        self._covariance = np.zeros((6, 6))  # of a small translation and rotation of the world
         self._pending_correction = np.zeros(6)  # the reported pose's offset from the estimated one
         self._loop_throttle = Throttle(LOOP_PERIOD_NS)
         self._started = False
-        self._trusted = True
-        self._trusted_pose = BODY_T_OPTICAL  # the last one
-        self._trusted_s = 0.0
-        self._searched_frames = 0
+        self._trust = Trust()
         self._undecided_frames = 0
         self._ambiguity: Fault | None = None
 
     @property
     def fault(self) -> Fault | None:
         """Why the last pose may not be true."""
-        return None if self._trusted else self._ambiguity or NOT_RECOVERED
+        if self._trust.intact:
+            return None
+        return self._ambiguity or NOT_RECOVERED
 
     def step(
         self,
@@ -117,36 +113,32 @@ class Odometry:
             self._restart(view)
             return None
         self._advance(view, tracked)
-        if not self._trusted and self._recover(view):
+        if not self._trust.intact and self._recover(view):
             return None
         return self._estimate()
 
     def interrupt(self, corrupted: bool = False) -> None:
         """Motion may have been missed. With `corrupted`, the last frames are not to be trusted either."""
-        if self._trusted and self._keyframe and not corrupted:
+        if self._trust.intact and self._keyframe and not corrupted:
             self._map.add(self._keyframe)
         self._distrust(corrupted)
         self._keyframe = None
         self._ambiguity = None
         self._camera_T_previous = np.eye(4)
-        self._searched_frames = 0
 
     def accept(self) -> Estimate:
         """Trust the present pose as that of a new world, which something else has located."""
         self._map = KeyframeMap()
-        self._trusted = True
         if self._keyframe:
             self._map.add(self._keyframe)
-        self._trusted_pose = self._world_T_camera
-        self._trusted_s = self._time_s
+        self._trust.renew(self._world_T_camera, self._time_s)
         return self._estimate()
 
     def _distrust(self, corrupted: bool) -> None:
-        if self._trusted and self._started:
-            self._trusted = False
-            self._searched_frames = 0
-            if corrupted:
-                self._map.discard_since(self._time_s - SUSPECT_S)
+        if self._trust.intact and corrupted:
+            self._map.discard_since(self._time_s - SUSPECT_S)
+        if self._started:
+            self._trust.withdraw()
 
     def _restart(self, view: View) -> bool:
         """Start tracking from this view if it has enough corners: where the map has it, or else at the last pose."""
@@ -159,7 +151,7 @@ class Odometry:
             self._recover(view)
         else:
             self._started = True
-            self._trusted_s = self._time_s
+            self._trust.renew(self._world_T_camera, self._time_s)
             self._map.add(self._keyframe)
         return True
 
@@ -173,8 +165,8 @@ class Odometry:
             if tracks := keyframe.track(view, predicted):
                 ages_s = self._time_s - keyframe.landmarks.created_s[tracks.indices]
                 static = ~keyframe.landmarks.dynamic[tracks.indices]
-                if segmentation := segment(tracks.matches, predicted, static, ages_s, self._was_clean):
-                    self._was_clean = is_clean(segmentation.fit, static)
+                if segmentation := segment(tracks.matches, predicted, static, ages_s, self._last_fit_clean):
+                    self._last_fit_clean = is_clean(segmentation.fit, static)
                     return _Tracked(Location(keyframe, tracks, segmentation), room_hidden=False)
                 attempts.append((tracks, predicted, ages_s))
         # Following whatever is in view keeps the forecasts going, and keeps its landmarks labelled as dynamic.
@@ -186,36 +178,43 @@ class Odometry:
     def _advance(self, view: View, tracked: _Tracked) -> None:
         location = tracked.location
         keyframe, tracks, segmentation = location
-        contradicted = self._trusted and contradicts(keyframe, view, tracks, segmentation.fit)
-        self._undecided_frames = self._undecided_frames + 1 if segmentation.ambiguous or contradicted else 0
+        contradicted = self._trust.intact and contradicts(keyframe, view, tracks, segmentation.fit)
+        self._judge(tracked, undecided=segmentation.ambiguous or contradicted)
+        if not self._ambiguity:
+            keyframe.landmarks.dynamic[tracks.indices[segmentation.moving]] = True
+        self._camera_T_previous = segmentation.fit.camera_T_world @ self._world_T_camera
+        self._move_to(location)
+        static = ~keyframe.landmarks.dynamic[tracks.indices]
+        if not self._needs_keyframe(segmentation.fit, static):
+            return
+        # Two motions draw apart for as long as the keyframe is kept, which helps to decide between them.
+        two_motions = contradicted or segmentation.rival is not None
+        if two_motions and not self._ambiguity and not self._is_far_from_keyframe(UNDECIDED_FACTOR):
+            return
+        self._close_loop(view)
+        self._replace_keyframe(view, location)
+
+    def _judge(self, tracked: _Tracked, undecided: bool) -> None:
+        """An ambiguous pose may be corrupted, so it counts as a break."""
+        self._undecided_frames = self._undecided_frames + 1 if undecided else 0
         self._ambiguity = None
         if tracked.room_hidden:
             self._ambiguity = ROOM_HIDDEN
         elif self._undecided_frames > MAX_UNDECIDED_FRAMES:
             self._ambiguity = TWO_MOTIONS
-        if self._ambiguity:
+        if self._ambiguity and self._trust.intact:
             self._distrust(corrupted=True)
-        else:
-            keyframe.landmarks.dynamic[tracks.indices[segmentation.moving]] = True
-        self._camera_T_previous = segmentation.fit.camera_T_world @ self._world_T_camera
-        self._move_to(location)
-        # Two motions draw apart for as long as the keyframe is kept, which helps to decide between them.
-        undecided = contradicted or segmentation.rival is not None
-        deciding = undecided and not self._ambiguity and not self._is_far_from_keyframe(DECIDING)
-        if self._needs_keyframe(segmentation.fit) and not deciding:
-            self._close_loop(view)
-            self._replace_keyframe(view, location)
 
     def _move_to(self, location: Location) -> None:
         self._world_T_camera = location.world_T_camera
         self._covariance = _covariance_at(location)
-        if self._trusted:
-            self._trusted_pose = self._world_T_camera
-            self._trusted_s = self._time_s
+        if self._trust.intact:
+            self._trust.renew(self._world_T_camera, self._time_s)
 
-    def _needs_keyframe(self, fit: Fit) -> bool:
+    def _needs_keyframe(self, fit: Fit, static: np.ndarray) -> bool:
         assert self._keyframe
-        inliers = int(fit.inliers.sum())
+        # Near misses count too. They may be a slow motion, which would never show if they ended the keyframe.
+        inliers = int((fit.inliers | (static & (fit.errors_rad < NEAR_MISS_RAD))).sum())
         self._most_inliers = max(self._most_inliers, inliers)
         if self._is_far_from_keyframe(1):
             return True
@@ -234,13 +233,13 @@ class Odometry:
         landmarks = next_landmarks(keyframe, tracks, in_place, view, self._world_T_camera, self._time_s)
         self._keyframe = Keyframe(view.compact(), landmarks, self._world_T_camera, self._covariance, self._time_s)
         self._most_inliers = 0
-        if self._trusted:
+        if self._trust.intact:
             self._map.add_if_new(self._keyframe)
 
     def _close_loop(self, view: View) -> None:
         """Remove the drift since an earlier keyframe of this place, which also shows what is moving slowly."""
         assert self._keyframe
-        if not self._trusted or not self._loop_throttle.allows(round(self._time_s * NS_PER_S)):
+        if not self._trust.intact or not self._loop_throttle.allows(round(self._time_s * NS_PER_S)):
             return
         location = self._map.close_loop(view, self._world_T_camera, self._keyframe.covariance)
         if not location:
@@ -260,16 +259,12 @@ class Odometry:
 
     def _recover(self, view: View) -> bool:
         """Search the map for the view, and go there if it is found."""
-        self._searched_frames += 1
-        if self._searched_frames > EAGER_SEARCH_FRAMES and self._searched_frames % SEARCH_EVERY_FRAMES:
+        if not self._trust.is_search_due():
             return False
-        location = self._map.relocalise(view, self._trusted_pose)
-        if not location:
+        location = self._map.relocalise(view, self._trust.last_pose)
+        if not location or not self._trust.could_have_reached(location.world_T_camera, self._time_s):
             return False
-        travel_m, _ = distance(location.world_T_camera, self._trusted_pose)
-        if travel_m > TRAVEL_SLACK_M + MAX_WALKING_M_S * (self._time_s - self._trusted_s):  # a place that looks alike
-            return False
-        self._trusted = True
+        self._trust.renew(location.world_T_camera, self._time_s)
         self._ambiguity = None
         self._undecided_frames = 0
         self._pending_correction = np.zeros(6)
@@ -281,11 +276,11 @@ class Odometry:
         pose = self._world_T_camera.copy()
         estimate = Estimate(pose, move_covariance(self._covariance, pose[:3, 3]))
         offset = self._pending_correction
-        if abs(offset).max() > NEGLIGIBLE_CORRECTION:
+        if offset.any():
             estimate = Estimate(displaced(pose, offset), estimate.covariance + np.outer(offset, offset))
-            self._pending_correction = CORRECTION_KEPT * offset
-        if not self._trusted:
-            return widened(estimate, unseen_motion(MIN_FAULT_S + self._time_s - self._trusted_s))
+            self._pending_correction = offset - offset.clip(-MAX_CORRECTION_STEP, MAX_CORRECTION_STEP)
+        if not self._trust.intact:
+            return widened(estimate, self._trust.missed_motion(self._time_s))
         if self._undecided_frames:
             return widened(estimate, unseen_motion(self._undecided_frames / STEP_HZ))
         return estimate

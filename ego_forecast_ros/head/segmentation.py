@@ -10,10 +10,12 @@ from ego_forecast_ros.head.solver import Fit, Hypotheses, Matches, apply_update,
 MIN_INLIERS = 12
 MIN_INLIER_FRACTION = 0.15  # of the usable matches: the room may be a small part of the view
 MAX_UNCERTAINTY_M = 0.03  # one sigma; points bunched in a corner, or along a line, do not determine a pose
+# A fit within these empirical limits needs no sampling.
 MAX_CLEAN_NOISE_RAD = 0.0015
 MAX_CLEAN_OUTLIER_FRACTION = 0.15
 MIN_RIVAL_INLIERS = 6  # twice what any rigid motion can be made to fit
 MEMBER_SIGMAS = 3.0
+MEMBER_RATIO = 2.0  # a point belongs to one of two motions if the other misses it by this much more
 # Closer motions may be one motion, split by errors of depth or calibration. Empirical.
 MIN_SEPARATION_SIGMAS = 6.0
 MIN_SEPARATION_M = 0.008
@@ -92,8 +94,8 @@ def _split(
     first = refine(matches, first.camera_T_world, only_first, only_first)
     noise_rad = min(first.noise_rad, second.noise_rad)
     limit_rad = MEMBER_SIGMAS * noise_rad
-    on_first = usable & (first.errors_rad <= limit_rad) & (second.errors_rad > 2 * first.errors_rad)
-    on_second = usable & (second.errors_rad <= limit_rad) & (first.errors_rad > 2 * second.errors_rad)
+    on_first = usable & (first.errors_rad <= limit_rad) & (second.errors_rad > MEMBER_RATIO * first.errors_rad)
+    on_second = usable & (second.errors_rad <= limit_rad) & (first.errors_rad > MEMBER_RATIO * second.errors_rad)
     if min(on_first.sum(), on_second.sum()) < MIN_RIVAL_INLIERS:
         return None
     for members, other in ((on_first, second), (on_second, first)):

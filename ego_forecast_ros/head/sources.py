@@ -32,7 +32,7 @@ STUCK = Fault(Cause.POSE_AMBIGUOUS, "the external tracker repeats one pose while
 
 class Reading(NamedTuple):
     estimate: Estimate | None
-    fault: Fault | None = None  # never missing together with the estimate
+    fault: Fault | None = None  # there is always one when there is no estimate
     fresh: bool = True  # whether the frame's images show the moment of this pose
     new_origin: bool = False  # whether the source's frame may have moved, with no way to tell
 

@@ -17,7 +17,9 @@ MOVED_PX = 6.0  # of the working image: about 1.5 degrees
 MIN_MOVED_FRACTION = 0.3
 MAX_UNMOVED_FRACTION = 0.1
 STILL_PX = 0.5
-OUTDATED_FRACTIONS = (0.25, 0.5)  # with this much of it exactly still, the scene has changed and the camera has not
+# Between these fractions of exactly still corners, the scene has changed and the camera has not.
+MIN_STILL_FRACTION = 0.25
+MAX_STILL_FRACTION = 0.5
 
 
 class StuckPoseDetector:
@@ -57,7 +59,8 @@ class StuckPoseDetector:
             self._stuck = False
         elif (found & moved).mean() > MIN_MOVED_FRACTION:
             self._stuck = True
-        if OUTDATED_FRACTIONS[0] < (found & (distances_px < STILL_PX)).mean() < OUTDATED_FRACTIONS[1]:
+        still = found & (distances_px < STILL_PX)
+        if MIN_STILL_FRACTION < still.mean() < MAX_STILL_FRACTION:
             self._take_reference(grey, rgb, hands)
 
     def _take_reference(self, grey: np.ndarray, rgb: np.ndarray, hands: np.ndarray) -> None:

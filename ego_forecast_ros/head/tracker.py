@@ -34,7 +34,7 @@ class HeadTracker:
             self._source = ExternalSource()
         else:
             self._source = OdometrySource(HybridOdometry() if odometry == "open3d" else Odometry())
-        self.anchor = Anchor(marker, self_assessed=not self._external) if marker else None
+        self.anchor = Anchor(marker, own_odometry=not self._external) if marker else None
 
     @property
     def has_outside_reference(self) -> bool:
