@@ -15,7 +15,6 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +31,7 @@ from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import KINDS
 from ego_forecast_ros.nodes.messages import TFMessage, message_type, messages
 from ego_forecast_ros.nodes.transport import use_transport_profile
+from ego_forecast_ros.scene.looping import there_and_back
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
 from ego_forecast_ros.support.drivers import COLOR_TOPIC, DEPTH_TOPIC
@@ -92,13 +92,7 @@ def read_usage(pid):
 def render_clip(size, rate_hz):
     """Each frame's messages, played forwards and backwards for ever."""
     forwards = [frame for frame, _ in Scene(3, CLIP_S, size=size, rate_hz=rate_hz)]
-    backwards = [altered(frame) for frame in forwards[-2:0:-1]]
-    return cycle([camera_messages(messages, frame, OPTICAL_FRAME) for frame in forwards + backwards])
-
-
-def altered(frame):
-    """Differ by one grey level and one millimetre, so that the node does not take the frame for a repeat."""
-    return replace(frame, rgb=frame.rgb ^ 1, depth_m=frame.depth_m + np.float32(0.001) * (frame.depth_m > 0))
+    return cycle([camera_messages(messages, frame, OPTICAL_FRAME) for frame in there_and_back(forwards)])
 
 
 def damaged(outgoing, fault, header):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ego_forecast_ros.frame import Frame
 
 SUMMARY = "time each stage on this machine"
-DISTINCT_FRAMES = 45  # held in memory, so that reading them is not timed
+DISTINCT_FRAMES = 30  # held in memory, so that reading them is not timed
 WARM_UP_FRAMES = 30  # a second, which is not timed
 BYTES_PER_MB = 1e6
 
@@ -45,15 +45,15 @@ def bench(job: Job, size: tuple[int, int], count: int) -> Iterator[str]:
     start_up_s = time.perf_counter() - started_s
 
     # Imported only here, so that the start-up above pays for importing NumPy.
-    from ego_forecast_ros.evaluation.tally import StageTally
+    from ego_forecast_ros.evaluation.stage_times import StageTimes
+    from ego_forecast_ros.scene.looping import there_and_back
     from ego_forecast_ros.support.text import aligned
     from ego_forecast_ros.support.timing import STEP_HZ, STEP_NS
 
-    frames = _first_frames(job, size)
-    there_and_back = frames + frames[-2:0:-1]  # loops without a jump in the motion
-    stages = StageTally()
+    frames = there_and_back(_first_frames(job, size))
+    stages = StageTimes()
     forecasts = 0
-    for index, frame in enumerate(islice(cycle(there_and_back), WARM_UP_FRAMES + count)):
+    for index, frame in enumerate(islice(cycle(frames), WARM_UP_FRAMES + count)):
         restamped = replace(frame, stamp_ns=index * STEP_NS)
         started_s = time.perf_counter()
         result = forecaster.step(restamped)

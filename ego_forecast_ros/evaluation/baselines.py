@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from ego_forecast_ros.masks.features import carry
+from ego_forecast_ros.masks.features import shift_masks
 from ego_forecast_ros.support.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 
@@ -30,7 +30,7 @@ def baseline_masks(masks: np.ndarray, palm_velocities: np.ndarray, horizons_s: S
     The velocities (2, 2) are in normalised image coordinates per step.
     """
     offsets = baseline_paths(np.zeros_like(palm_velocities), palm_velocities)
-    return np.array([carry(masks, palm_offsets, horizons_s).sum(1) for palm_offsets in offsets])
+    return np.array([shift_masks(masks, palm_offsets, horizons_s).sum(1) for palm_offsets in offsets])
 
 
 @cache

@@ -47,14 +47,14 @@ class _FrameMessages:
 
 def node_prefixes(log: Log) -> list[str]:
     """The topic prefix of each forecaster node whose trajectories a bag holds."""
-    clouds = [topic for topic, kind in log.kinds.items() if kind == "sensor_msgs/msg/PointCloud2"]
+    clouds = [topic for topic, kind in log.types.items() if kind == "sensor_msgs/msg/PointCloud2"]
     return [topic.removesuffix(TRAJECTORIES) for topic in clouds if topic.endswith(f"/{TRAJECTORIES}")]
 
 
 def read_node_outputs(log: Log, prefix: str) -> Iterator[FrameRecord]:
     """Frames that the node never answered appear as records without a forecast."""
     info_topic = prefix + CURRENT_MASK_INFO
-    camera_info = log.first(info_topic) if info_topic in log.kinds else None
+    camera_info = log.first(info_topic) if info_topic in log.types else None
     groups = (group for group in _group_by_stamp(log, prefix) if TRAJECTORIES in group.by_topic)
     records = (_decode(group, camera_info) for group in groups)
     yield from _with_dropped_frames(_without_withdrawals(records))

@@ -8,7 +8,7 @@ from ego_forecast_ros.evaluation.baselines import DAMPED, FORECAST, METHODS
 from ego_forecast_ros.evaluation.bootstrap import BlockSums, with_interval
 from ego_forecast_ros.evaluation.metrics import ade, displacement_errors, fde, ratio
 from ego_forecast_ros.support.timing import FUTURE_STEPS, OFFSETS_S, to_steps
-from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE, mean_radii_m, squared_mahalanobis
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_FRACTION, mean_radii_m, squared_mahalanobis
 
 HORIZONS_S = (0.1, 0.5, 1.0)
 HORIZON_INDICES = np.array(to_steps(HORIZONS_S)) - 1  # into a forecast's steps
@@ -132,7 +132,7 @@ def _best_sphere(histogram: np.ndarray) -> dict[str, Any]:
     """A baseline states no region, so it is given the one sphere that, in hindsight, holds 95% of its errors."""
     cumulative = histogram.cumsum()
     total = cumulative[-1]
-    edge = np.searchsorted(cumulative, (1 - MISS_SHARE) * total)
+    edge = np.searchsorted(cumulative, (1 - MISS_FRACTION) * total)
     coverage = ratio(cumulative[edge], total)
     radius_m = ERROR_BIN_EDGES[edge] if total else np.nan
     return {"coverage": with_interval(np.array([coverage])), "radius": with_interval(np.array([radius_m]))}

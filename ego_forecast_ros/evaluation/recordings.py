@@ -18,12 +18,13 @@ from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.recordings.bags.frames import has_camera
 from ego_forecast_ros.recordings.bags.reader import open_log
 from ego_forecast_ros.recordings.bags.storage import is_bag
-from ego_forecast_ros.recordings.jobs import Job, interrupted
+from ego_forecast_ros.recordings.interrupts import interrupted
+from ego_forecast_ros.recordings.jobs import Job
 from ego_forecast_ros.recordings.recording import within
 from ego_forecast_ros.recordings.report import Report
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import MAX_SCENE_S, SCENE_DURATION_S, SCENE_SEED
-from ego_forecast_ros.support.threads import read_ahead
+from ego_forecast_ros.support.threads import prefetch
 
 # What identifies a report.json.
 KIND = "ego_forecast report"
@@ -53,7 +54,7 @@ def score_recording(job: Job, sources: TruthSources, outputs: str | None = None)
         use_capture = sources.truth_head and source.truth != SCENE_TRUTH
         capture = MotionCapture.read(sources, job.recording) if use_capture else None
         try:
-            for record in job.watch(source.records):
+            for record in job.with_progress(source.records):
                 if capture:
                     capture.apply(record)
                 scorer.add(record)
@@ -147,5 +148,5 @@ def _open_node_outputs(job: Job, node: str | None, stack: ExitStack) -> _Source 
 def _open_camera(job: Job) -> _Source:
     frames = job.open()
     forecaster = job.forecaster()
-    records = (record_from_result(frame, forecaster.step(frame)) for frame in read_ahead(frames))
+    records = (record_from_result(frame, forecaster.step(frame)) for frame in prefetch(frames))
     return _Source(records, frames.report, str(forecaster))

@@ -11,7 +11,7 @@ from ego_forecast_ros.evaluation.mask_statistics import MaskStatistics
 from ego_forecast_ros.evaluation.metrics import ade, displacement_errors
 from ego_forecast_ros.evaluation.path_statistics import PathStatistics
 from ego_forecast_ros.evaluation.report.pictures import EXAMPLE_HORIZON, Example, ExamplePicker
-from ego_forecast_ros.evaluation.tally import StageTally
+from ego_forecast_ros.evaluation.stage_times import StageTimes
 from ego_forecast_ros.evaluation.truth import TRUE_WORLD
 from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, STEP_NS, is_contiguous
@@ -95,7 +95,7 @@ class Scorer:
         self._world = _PathScorer()
         self._image = _PathScorer()
         self._masks = MaskStatistics()
-        self._stages = StageTally()
+        self._stages = StageTimes()
         self._state_counts: Counter[str] = Counter()
         self._fault_counts: Counter[Cause] = Counter()
         self._segment = 0

@@ -80,7 +80,7 @@ def read_truth_track(source: str, recording: Path) -> TruthTrack:
     topics = []
     if is_bag(recording):
         with open_log(recording, Report(str(recording))) as log:
-            topics = [topic for topic, kind in log.kinds.items() if kind.replace("/msg/", "/") in POSE_KINDS]
+            topics = [topic for topic, kind in log.types.items() if kind.replace("/msg/", "/") in POSE_KINDS]
             if source in topics:
                 messages = (logged.message for logged in log.messages(source))
                 estimates = ((stamp_of(message), decode_pose(message)) for message in messages)

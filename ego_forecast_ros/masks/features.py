@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.hands.finder import Hands
-from ego_forecast_ros.networks.shapes import FRAME_CHANNELS, GRID_SIZE, PAST_AGES_STEPS, PLACES
+from ego_forecast_ros.networks.shapes import COORDINATES, FRAME_CHANNELS, GRID_SIZE, PAST_AGES_STEPS
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, is_contiguous, to_steps
 from ego_forecast_ros.support.windows import RingBuffer
 
@@ -47,7 +47,7 @@ def frame_features(hands: Hands, flow: np.ndarray) -> np.ndarray:
     return np.concatenate([hands.probabilities, flow], dtype=np.float32)
 
 
-class Habit:
+class MovingAverage:
     """A moving average of the frames' features: where the hands usually are, and the head's net rotation.
 
     It is a plain mean at first, and an exponential one once it spans MEAN_TIME_CONSTANT_S.
@@ -76,7 +76,7 @@ class PastFeatures:
 
     def __init__(self, hold: Callable[[np.ndarray], Any] = np.asarray) -> None:
         self._hold = hold
-        self._moving_average = Habit()
+        self._moving_average = MovingAverage()
         self._window = RingBuffer(PAST_AGES_STEPS)
 
     def step(self, stamp_ns: int, hands: Hands, flow: np.ndarray) -> list[Any]:
@@ -92,19 +92,19 @@ def input_parts(past: Any, masks: np.ndarray, palm_offsets: np.ndarray, config: 
 
     `past` is from `PastFeatures`, and `palm_offsets` is (2, 30, 2) in normalised image coordinates.
     """
-    shifted = carry(masks, palm_offsets, config["horizons_s"]).reshape(-1, *masks.shape[1:])
+    shifted = shift_masks(masks, palm_offsets, config["horizons_s"]).reshape(-1, *masks.shape[1:])
     if config.get("habit"):  # these weights also read each cell's position, and the moving average
-        return [PLACES, *past, shifted]
+        return [COORDINATES, *past, shifted]
     return [*past[1:], shifted]
 
 
-def assemble(past: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> np.ndarray:
+def stacked_input(past: np.ndarray, palm_offsets: np.ndarray, config: dict[str, Any]) -> np.ndarray:
     """`input_parts` as one array, with the current masks taken from the newest features."""
     masks = past[-1, :2]
     return np.concatenate(input_parts(past, masks, palm_offsets, config), dtype=np.float32)
 
 
-def carry(masks: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
+def shift_masks(masks: np.ndarray, palm_offsets: np.ndarray, horizons_s: Sequence[float]) -> np.ndarray:
     """Shift each hand's mask by its palm's offset at each horizon, or at the last one known. Returns (3, 2, 48, 64)."""
     shifted = np.empty((len(horizons_s), *masks.shape), np.float32)
     for hand, offsets in enumerate(palm_offsets):

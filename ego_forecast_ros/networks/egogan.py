@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ego_forecast_ros.networks.blocks import LEAKY_RELU_SLOPE, conv_norm_relu, upsample
-from ego_forecast_ros.networks.shapes import CARRIED_CHANNELS, GRID_SIZE, MOTION_CHANNELS, part_channels
+from ego_forecast_ros.networks.shapes import GRID_SIZE, MOTION_CHANNELS, SHIFTED_MASK_CHANNELS, part_channels
 from ego_forecast_ros.support.timing import MASK_HORIZON_STEPS
 
 # With a zero classifier output, a cell's logit is minus this outside the shifted masks, and zero inside them.
@@ -71,7 +71,7 @@ class EgoGan(FutureMasks):
         self.decoder = nn.ModuleList(
             conv_norm_relu(inputs, outputs, kernel=3) for inputs, outputs in pairwise(decoder_widths)
         )
-        self.classifier = nn.Conv2d(widths[0], 2 * CARRIED_CHANNELS, kernel_size=1)
+        self.classifier = nn.Conv2d(widths[0], 2 * SHIFTED_MASK_CHANNELS, kernel_size=1)
 
     def example_inputs(self) -> tuple[Tensor, ...]:
         return (torch.zeros(1, self.input_channels, *GRID_SIZE[::-1]),)
@@ -89,7 +89,7 @@ class EgoGan(FutureMasks):
         for stage in list(self.decoder)[1:]:
             x = stage(upsample(x) + skips.pop())
         bias, gain = upsample(self.classifier(x).float()).chunk(2, dim=1)
-        shifted_masks = inputs[:, -CARRIED_CHANNELS:]
+        shifted_masks = inputs[:, -SHIFTED_MASK_CHANNELS:]
         return bias - PRIOR_LOGIT + (PRIOR_LOGIT + gain) * shifted_masks
 
     def probabilities(self, logits: Tensor) -> Tensor:

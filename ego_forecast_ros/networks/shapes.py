@@ -35,9 +35,9 @@ def channel_count(dimensions: int) -> int:
 
 PAST_AGES_STEPS = np.array([24, 12, 5, 2, 0])  # which past frames it reads, oldest first
 FRAME_CHANNELS = 4  # for each frame: the left mask, the right mask, and optical flow along x and y
-CARRIED_CHANNELS = 2 * len(MASK_HORIZON_STEPS)  # each hand's mask, shifted to its forecast palm at each horizon
+SHIFTED_MASK_CHANNELS = 2 * len(MASK_HORIZON_STEPS)  # each hand's mask, shifted to its forecast palm at each horizon
 # Coordinate channels (2, H, W), from 0 to 1: the distance from the centre column, and the height above the bottom row.
-PLACES = np.array(
+COORDINATES = np.array(
     np.meshgrid(abs(np.linspace(-1, 1, GRID_SIZE[0])), np.linspace(1, 0, GRID_SIZE[1])),
     np.float32,
 )
@@ -48,9 +48,9 @@ def part_channels(habit: bool) -> list[int]:
 
     `habit` is the weights' configuration key for two leading parts: the coordinates, and a running mean of the frames.
     """
-    channels = [len(PLACES), FRAME_CHANNELS] if habit else []
+    channels = [len(COORDINATES), FRAME_CHANNELS] if habit else []
     channels += [FRAME_CHANNELS] * len(PAST_AGES_STEPS)
-    channels.append(CARRIED_CHANNELS)
+    channels.append(SHIFTED_MASK_CHANNELS)
     return channels
 
 

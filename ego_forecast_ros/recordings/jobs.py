@@ -48,7 +48,7 @@ class Job:
 
         return open_recording(self.recording, self.topics, self.start_s, self.duration_s)
 
-    def watch(self, frames: Iterable[Item]) -> Iterator[Item]:
+    def with_progress(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Pass the frames on with a progress bar, and end early on Ctrl-C."""
         from tqdm import tqdm
 

@@ -16,7 +16,7 @@ from ego_forecast_ros.scene.canvas import Canvas, Limb
 from ego_forecast_ros.scene.motion import SEATED_TABLE_TOP_M, Posture, RecordedMotion, ScriptedMotion
 from ego_forecast_ros.scene.room import build_room
 from ego_forecast_ros.settings import SCENE_DURATION_S, SCENE_SEED
-from ego_forecast_ros.support.threads import map_ahead
+from ego_forecast_ros.support.threads import parallel_map
 from ego_forecast_ros.support.timing import FIRST_STAMP_NS, NS_PER_S, STEP_HZ
 
 FOCAL_LENGTH_PER_WIDTH = 0.7  # a horizontal field of view of 71 degrees
@@ -78,7 +78,7 @@ class Scene:
         self.frame_count = math.ceil(round(duration_s * rate_hz, 6))  # rounded, so that float error adds no frame
 
     def __iter__(self) -> Iterator[tuple[Frame, Truth]]:
-        return map_ahead(self._render_motion, range(self.frame_count))
+        return parallel_map(self._render_motion, range(self.frame_count))
 
     def render(self, index: int, posture: Posture, extras: Sequence[Limb] = ()) -> tuple[Frame, Truth]:
         """Return frame `index` as a depth camera would report it, with the wearer in any posture among any `extras`."""

@@ -10,7 +10,7 @@ Output = TypeVar("Output")
 THREADS = 2  # more would only wait for the GIL
 
 
-def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+def prefetch(items: Iterable[Item]) -> Iterator[Item]:
     """Prefetch the next item in another thread while the current one is used. No item may be None."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
@@ -20,7 +20,7 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
             yield item
 
 
-def map_ahead(work: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+def parallel_map(work: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """Like `map`, for a function whose calls may run concurrently."""
     pending: deque[Future[Output]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:

@@ -18,7 +18,7 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_NS, Throttle
 from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 from ego_forecast_ros.trajectories.memory import Memory
 from ego_forecast_ros.trajectories.outcomes import Outcome, Outcomes
-from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE, squared_mahalanobis
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_FRACTION, squared_mahalanobis
 
 SCORING_PERIOD_NS = 3 * STEP_NS - STEP_NS // 4  # every third frame at 30 Hz, allowing for jitter
 FORGETTING_FACTOR = 0.998  # applied at each outcome, which remembers about a minute
@@ -208,7 +208,7 @@ class Adapter:
     def _update_sizes(self, is_outside: np.ndarray) -> None:
         """Online quantile tracking, which is at rest when 5% of the outcomes fall outside."""
         rate = max(INITIAL_RATE / (1 + self.count / RATE_HALVING_OUTCOMES), MIN_RATE)
-        log_sizes = self.log_sizes + rate * (is_outside - MISS_SHARE)
+        log_sizes = self.log_sizes + rate * (is_outside - MISS_FRACTION)
         self.log_sizes = log_sizes.clip(MIN_LOG_SIZE, MAX_LOG_SIZE)
 
 

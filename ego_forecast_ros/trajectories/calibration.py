@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from ego_forecast_ros.support.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
-from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_FRACTION
 
 MAX_ERRORS = 3600  # kept for each step: a minute of both hands
 # Each step starts with a few errors as large as an arm's reach. Its region keeps that radius until real errors
@@ -66,5 +66,5 @@ class ErrorCalibration:
 
 
 def _percentile_95(errors_m: np.ndarray) -> float:
-    rank = math.ceil((1 - MISS_SHARE) * (len(errors_m) - 1))
+    rank = math.ceil((1 - MISS_FRACTION) * (len(errors_m) - 1))
     return float(np.partition(errors_m, rank)[rank])

@@ -14,7 +14,7 @@ HAND_NAMES = ("left", "right")
 CHI2_95 = {2: 5.991, 3: 7.815}
 # The 95% region in 3D reaches this many standard deviations along each of its axes.
 REGION_SIGMAS = math.sqrt(CHI2_95[3])
-MISS_SHARE = 0.05  # the fraction of outcomes that a region should miss
+MISS_FRACTION = 0.05  # the fraction of outcomes that a region should miss
 # The increments of the R2 low-discrepancy sequence: the plastic number to the powers -1 and -2.
 R2_INCREMENTS = (0.7548777, 0.5698403)
 
@@ -82,5 +82,5 @@ def error_draws(count: int) -> np.ndarray:
     ring_radius = np.sqrt(1 - z**2)
     directions = np.column_stack([ring_radius * np.cos(azimuth_rad), ring_radius * np.sin(azimuth_rad), z])
     quantiles = (index + 0.5) / count
-    lengths = REGION_SIGMAS * np.log1p(-quantiles) / np.log(MISS_SHARE)
+    lengths = REGION_SIGMAS * np.log1p(-quantiles) / np.log(MISS_FRACTION)
     return directions * lengths[:, None]

@@ -36,8 +36,8 @@ CAMERA = {"fx": 30, "fy": 30, "cx": 20, "cy": 16, "depth_scale_m": 0.001, "width
 
 # Damage is a list of places with the bytes that overwrite each, and the place of the end. A place is a fraction.
 PATCHES = st.binary(min_size=1, max_size=8) | st.sampled_from([bytes(4), bytes(300), b"\xff" * 4, b"\xff\xff\xff\x0f"])
-PLACES = st.integers(0, 9999).map(lambda place: place / 10000)
-DAMAGE = st.tuples(st.lists(st.tuples(PLACES, PATCHES), max_size=4), st.just(1.0) | PLACES)
+COORDINATES = st.integers(0, 9999).map(lambda place: place / 10000)
+DAMAGE = st.tuples(st.lists(st.tuples(COORDINATES, PATCHES), max_size=4), st.just(1.0) | COORDINATES)
 
 
 def damaged(data, damage):

@@ -23,7 +23,7 @@ from ego_forecast_ros.trajectories.forecaster import ImageForecaster
 PAST_NS = PAST_STEPS * NS_PER_S / STEP_HZ
 
 
-class Replayed(NamedTuple):
+class ClipPerception(NamedTuple):
     """What perception knows at a clip's last observed frame."""
 
     past: np.ndarray  # from `PastFeatures`: in each row, both hands' masks and then the flow
@@ -40,7 +40,7 @@ class Replayed(NamedTuple):
         return self.past[-1, 2:]
 
 
-def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> Replayed:
+def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> ClipPerception:
     frames = _last_frames(clip)
     finder = HandFinder(segmenter)
     palm_forecaster = ImageForecaster(usst_image)
@@ -53,7 +53,7 @@ def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> Replayed:
         past = features.step(frame.stamp_ns, hands, flow.step(frame.stamp_ns, hands.grey))
         palms.append(hands.palms)
     width, height = frames[-1].size
-    return Replayed(np.array(past), palm_offsets, _last_velocities(frames, palms), width / height)
+    return ClipPerception(np.array(past), palm_offsets, _last_velocities(frames, palms), width / height)
 
 
 def _last_frames(clip: MaskClip) -> deque[Frame]:

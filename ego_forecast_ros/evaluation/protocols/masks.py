@@ -7,7 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.evaluation.baselines import BASELINES, baseline_masks
 from ego_forecast_ros.evaluation.datasets.base import Dataset, MaskClip
-from ego_forecast_ros.evaluation.datasets.replay import Replayed, replay
+from ego_forecast_ros.evaluation.datasets.replay import ClipPerception, replay
 from ego_forecast_ros.evaluation.datasets.samples import clip_frames
 from ego_forecast_ros.evaluation.metrics import MaskCounts
 from ego_forecast_ros.evaluation.protocols.trajectories import MODEL, Rows
@@ -37,7 +37,7 @@ def score_masks(
     for clip in progress(clips, "future masks"):
         seen = replay(clip, segmenter, usst_image)
         true_masks, true_motion = clip.future()
-        masks, motion = _forecast(egogan, clip, seen, true_motion)
+        masks, motion = forecast_clip(egogan, clip, seen, true_motion)
 
         counts[MODEL].add(at_horizons(masks.sum(1), config["horizons_s"], dataset.horizons_s), true_masks)
         shifted_masks = baseline_masks(seen.current_masks, seen.palm_velocities, dataset.horizons_s)
@@ -56,7 +56,9 @@ def score_masks(
     return _mask_rows(counts, dataset, len(clips)), motion_rows
 
 
-def _forecast(egogan: Any, clip: MaskClip, seen: Replayed, true_motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def forecast_clip(
+    egogan: Any, clip: MaskClip, seen: ClipPerception, true_motion: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return masks (3, hands, h, w), and head motion in the `paper` layout."""
     if egogan.weights.preset == "realtime":
         past = [seen.past[0], *map(egogan.hold, seen.past[1:])]
@@ -70,7 +72,7 @@ def _forecast(egogan: Any, clip: MaskClip, seen: Replayed, true_motion: np.ndarr
     return masks[0], motion[0]
 
 
-def _baseline_motions(seen: Replayed) -> dict[str, np.ndarray]:
+def _baseline_motions(seen: ClipPerception) -> dict[str, np.ndarray]:
     """The background's latest flow, continued with each baseline's decay, in the `paper` layout."""
     flow = head_motion.background_flow(seen.current_flow, seen.current_masks.sum(0), EPE_SIZE)
     steps = np.arange(1, FUTURE_STEPS + 1)

@@ -25,14 +25,14 @@ DecodeArguments = tuple[Any, ...]  # of `decode_frame`: the colour message comes
 def read_bag(path: Path, topics: BagTopics, report: Report, start_ns: int = 0) -> Iterator[Frame]:
     """Frames less than `start_ns` after the first are skipped without being decoded."""
     with open_log(path, report) as log:
-        if REALSENSE_SDK_TOPIC not in log.kinds:
+        if REALSENSE_SDK_TOPIC not in log.types:
             yield from _read_frames(log, choose_topics(log, topics), report, start_ns)
             return
     yield from read_realsense(CameraSettings(playback=str(storage_files(path)[0])))
 
 
 def has_camera(log: Log) -> bool:
-    return any(is_camera_image(topic, type_name) for topic, type_name in log.kinds.items())
+    return any(is_camera_image(topic, type_name) for topic, type_name in log.types.items())
 
 
 def _read_frames(log: Log, topics: BagTopics, report: Report, start_ns: int) -> Iterator[Frame]:
@@ -71,7 +71,7 @@ def _rgbd_messages(log: Log, topics: BagTopics, pairer: Pairer[Any]) -> Iterator
 
 def _static_transforms(log: Log) -> FrameTree:
     tree = FrameTree()
-    topics = [topic for topic in log.kinds if topic.endswith("tf_static")]
+    topics = [topic for topic in log.types if topic.endswith("tf_static")]
     for logged in log.messages(*topics):
         tree.add_message(logged.message)
     return tree

@@ -38,8 +38,8 @@ class Log:
 
         splits = [open_split(file, stack, partial(self._note_loss, file.name)) for file in files]
         self._splits: list[Split] = [split for split in splits if split]
-        self.kinds = {topic: type_name for split in self._splits for topic, type_name in split.types.items()}
-        if self._losses and not self.kinds:
+        self.types = {topic: type_name for split in self._splits for topic, type_name in split.types.items()}
+        if self._losses and not self.types:
             raise EgoForecastError(f"cannot read the bag {path}: {self._losses[0]}")
 
         for name in missing:

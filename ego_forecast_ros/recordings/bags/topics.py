@@ -42,9 +42,9 @@ def _classify(log: Log) -> tuple[dict[str, str], dict[str, str], dict[str, str]]
     colours = {}
     depths = {}
     infos = {}
-    candidates = [topic for topic, type_name in log.kinds.items() if type_name in (*IMAGE_TYPES, CAMERA_INFO_TYPE)]
+    candidates = [topic for topic, type_name in log.types.items() if type_name in (*IMAGE_TYPES, CAMERA_INFO_TYPE)]
     for topic, _, message in log.first_messages(candidates):
-        if log.kinds[topic] == CAMERA_INFO_TYPE:
+        if log.types[topic] == CAMERA_INFO_TYPE:
             infos[topic] = frame_of(message)
         elif is_depth(message):
             depths[topic] = frame_of(message)

@@ -25,7 +25,7 @@ def run_job(job: Job, folder: OutputFolder, show: bool) -> None:
     log.info("%s", forecaster)
     try:
         with folder.staging() as staging:
-            run(forecaster, job.watch(reading), staging, show)
+            run(forecaster, job.with_progress(reading), staging, show)
             names = sorted(path.name for path in staging.iterdir())
             folder.publish(staging, reading.is_complete, partial=reading.report.partial, notes=reading.report.notes)
     except OSError as error:

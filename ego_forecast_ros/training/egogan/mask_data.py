@@ -8,7 +8,7 @@ import torch
 
 from ego_forecast_ros.evaluation.datasets.base import MaskClip
 from ego_forecast_ros.evaluation.datasets.replay import replay
-from ego_forecast_ros.masks.features import Habit, assemble
+from ego_forecast_ros.masks.features import MovingAverage, stacked_input
 from ego_forecast_ros.masks.head_motion import background_flow, flow_from_paper, realtime_motion, resize_maps
 from ego_forecast_ros.masks.split import split_by_hand
 from ego_forecast_ros.networks.shapes import GRID_SIZE, MOTION_SIZE, PAST_AGES_STEPS
@@ -48,7 +48,7 @@ def samples_from_video(clip: Clip, usst_image: Network) -> ClipSamples:
     features = clip.features.astype(np.float32)
     either_hand = features[:, :2].sum(1, keepdims=True)
     flow = background_flow(features[:, 2:], either_hand, MOTION_SIZE)
-    running_mean = Habit()
+    running_mean = MovingAverage()
     means = [
         running_mean.step(step * STEP_NS, frame).astype(np.float16)
         for step, frame in enumerate(features[:-FUTURE_STEPS])
@@ -86,7 +86,7 @@ def to_arrays(sample: Sample, config: dict[str, Any], rng: np.random.Generator |
     sample = sample._replace(past=_to_float32(sample.past), masks=_to_float32(sample.masks))
     if rng is not None:
         sample = _crop_and_mirror(sample, rng)
-    inputs = assemble(sample.past, sample.palm_offsets, config)
+    inputs = stacked_input(sample.past, sample.palm_offsets, config)
     masks = sample.masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1)
     return inputs, masks, realtime_motion(sample.flow)
 

@@ -11,7 +11,7 @@ from ego_forecast_ros.evaluation.datasets.labelled import Labelled
 from ego_forecast_ros.evaluation.metrics import TRUE_MASK_THRESHOLD, count_pixels, mask_scores
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.networks.egogan import Discriminator, EgoGan
-from ego_forecast_ros.networks.shapes import CARRIED_CHANNELS, FRAME_CHANNELS, MOTION_CHANNELS
+from ego_forecast_ros.networks.shapes import FRAME_CHANNELS, MOTION_CHANNELS, SHIFTED_MASK_CHANNELS
 from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.support.process import progress
 from ego_forecast_ros.support.timing import FUTURE_STEPS
@@ -57,7 +57,7 @@ def train_egogan(run: Run) -> None:
     network, config = egogan_network(run, EgoGan, CONFIG)
     network.to(memory_format=torch.channels_last)
     discriminator = Discriminator(MOTION_CHANNELS, DISCRIMINATOR_WIDTH, kernel=2, stride=1)
-    adversaries = Adversaries(run, network, discriminator, CARRIED_CHANNELS)
+    adversaries = Adversaries(run, network, discriminator, SHIFTED_MASK_CHANNELS)
     parameters = [parameter for _, parameter in mask_parameters(network)]
     mask_optimiser = torch.optim.AdamW(parameters, MASK_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     optimisers = adversaries.set_optimisers(
@@ -115,7 +115,7 @@ def _stack(run: Run, samples: list[Sample], config: dict[str, Any], rng: np.rand
 def _score(network: EgoGan, batch: MaskBatch, horizons_s: list[float]) -> Figures:
     """Score the masks against leaving the current ones in place, and the head motion against none."""
     masks, motion = network(batch.inputs)
-    newest_frame = -CARRIED_CHANNELS - FRAME_CHANNELS
+    newest_frame = -SHIFTED_MASK_CHANNELS - FRAME_CHANNELS
     current_masks = batch.inputs[:, None, newest_frame : newest_frame + 2]
     # Each of these is (B, horizons, H, W), with both hands together.
     forecast = masks.sum(2) >= MASK_THRESHOLD

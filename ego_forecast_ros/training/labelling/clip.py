@@ -14,7 +14,7 @@ from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.masks.head_motion import background_flow
 from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.result import Tracking
-from ego_forecast_ros.support.threads import map_ahead
+from ego_forecast_ros.support.threads import parallel_map
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 from ego_forecast_ros.support.windows import resample, true_runs
 from ego_forecast_ros.training.labelling.tracks import blend_tracks, repair_depth
@@ -28,7 +28,7 @@ def label_clip(frames: Sequence[Frame], trackings: Sequence[Tracking]) -> tuple[
     masks = np.array([tracking.mask_inputs.hands.mask(INPUT_SIZE) for tracking in trackings])
     greys = [shrink(cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY), INPUT_SIZE) for frame in frames]
     directions = [(greys[:-1], greys[1:]), (greys[1:], greys[:-1])]
-    forward, backward = map_ahead(lambda direction: _dense_flows(*direction), directions)
+    forward, backward = parallel_map(lambda direction: _dense_flows(*direction), directions)
 
     detected_px = rescale_px(np.array([tracking.palms_px for tracking in trackings]), size, INPUT_SIZE)
     tracks_px = [blend_tracks(detected_px[:, hand], forward, backward, masks == hand + 1) for hand in (0, 1)]

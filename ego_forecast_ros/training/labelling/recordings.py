@@ -23,7 +23,7 @@ from ego_forecast_ros.recordings.results.video import VideoFile
 from ego_forecast_ros.result import Tracking
 from ego_forecast_ros.support.files import refuse_existing, replacing
 from ego_forecast_ros.support.process import progress
-from ego_forecast_ros.support.threads import read_ahead
+from ego_forecast_ros.support.threads import prefetch
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, is_contiguous
 from ego_forecast_ros.training.labelling.clip import label_clip
 from ego_forecast_ros.training.labelling.clip_set import ClipSet
@@ -61,7 +61,7 @@ def label_recordings(
         clip_set.write_index()
         counts: Counter[str] = Counter()
         for recording in recordings[clip_set.recordings_done :]:
-            clips = filter(_is_worth_labelling, read_ahead(_cut(progress(recording, "frames"), make_forecaster())))
+            clips = filter(_is_worth_labelling, prefetch(_cut(progress(recording, "frames"), make_forecaster())))
             # Tracking is deterministic, so a resumed recording is cut into the same clips.
             for clip in islice(clips, clip_set.clips_of_current, None):
                 counts += _add_clip(clip, clip_set, scratch)
@@ -81,7 +81,7 @@ def label_recordings(
 
 def _cut(recording: Iterable[Frame], forecaster: Forecaster) -> Iterator[Clip]:
     clip: Clip = []
-    for frame in read_ahead(map(_downscaled, recording)):
+    for frame in prefetch(map(_downscaled, recording)):
         tracked = TrackedFrame(frame, forecaster.track(frame))
         if clip and not _continues(clip, tracked):
             yield clip

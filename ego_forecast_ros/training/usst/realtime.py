@@ -18,7 +18,7 @@ from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.training.usst.batches import Batch, image_batch, image_validation_batch, world_batch
 from ego_forecast_ros.training.usst.motion_data import SHORTEST_TRACK, Tracks, load_sources
-from ego_forecast_ros.trajectories.types import CHI2_95, MISS_SHARE
+from ego_forecast_ros.trajectories.types import CHI2_95, MISS_FRACTION
 
 WORLD_CONFIG = {"dimensions": 3, "width": 48, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 256}
 IMAGE_CONFIG = {"dimensions": 2, "width": 32, "heads": 2, "layers": 1, "tokens": 6, "transitions": 2, "summary": 96}
@@ -121,7 +121,7 @@ def _loss(run: Run, network: Usst, batch: Batch) -> tuple[Tensor, Figures]:
     likelihood = (misfit + network.dimensions * log_size).mean()
     # A quantile loss puts the region's edge where it holds 95% of them.
     log_overshoot = (squared_distances / CHI2_95[network.dimensions]).clamp(min=1).log()
-    region = (log_size + log_overshoot / (2 * MISS_SHARE)).mean()
+    region = (log_size + log_overshoot / (2 * MISS_FRACTION)).mean()
 
     loss = displacement + velocity + LIKELIHOOD_WEIGHT * likelihood + REGION_WEIGHT * region
     return loss, {"displacement": displacement.item(), "likelihood": likelihood.item(), "region": region.item()}
@@ -144,7 +144,7 @@ def _calibrate(run: Run, network: Usst, batches: Iterable[Batch], may_shrink: bo
         features, to_input, future = map(run.tensor, batch)
         offsets, factors, *_ = network(features)
         squared_distances.append(_squared_mahalanobis(future / to_input[:, None] - offsets, factors))
-    quantiles = torch.cat(squared_distances).quantile(1 - MISS_SHARE, dim=0)
+    quantiles = torch.cat(squared_distances).quantile(1 - MISS_FRACTION, dim=0)
     scales = (quantiles / CHI2_95[network.dimensions]).sqrt()
     if not may_shrink:
         scales = scales.clamp(min=1)

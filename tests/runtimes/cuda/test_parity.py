@@ -11,8 +11,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ego_forecast_ros import EgoForecastError, Forecaster, Frame
-from ego_forecast_ros.evaluation.datasets.replay import Replayed
-from ego_forecast_ros.evaluation.protocols.masks import _forecast
+from ego_forecast_ros.evaluation.datasets.replay import ClipPerception
+from ego_forecast_ros.evaluation.protocols.masks import forecast_clip
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.geometry.tree import FrameTree
 from ego_forecast_ros.messages.build import Messages
@@ -167,11 +167,11 @@ def test_evaluation_gives_the_same_outputs_through_the_probed_graphs(tmp_path, m
     write_random(tmp_path, "usst", "PaperUsst", backbone="resnet18", steps=40, target="global", normalisation="h2o")
     rng, outputs = np.random.default_rng(0), []
     past, images, points = (rng.random(s, np.float32) for s in ((6, 4, 48, 64), (2, 40, 3, 64, 64), (2, 40, 3)))
-    seen = Replayed(past, rng.normal(0, 0.05, (2, 30, 2)), np.zeros((2, 2)), 4 / 3)
+    seen = ClipPerception(past, rng.normal(0, 0.05, (2, 30, 2)), np.zeros((2, 2)), 4 / 3)
     loaded = [load_networks(["egogan", "usst"], device, tmp_path)[0] for device in ("cuda", "cpu")]
     monkeypatch.setattr(Graphed, "_capture", lambda *_: pytest.fail("scoring built a graph that was never probed"))
     for egogan, usst in loaded:
-        outputs.append([*_forecast(egogan, None, seen, None), *usst(usst.embed(images), points, np.array([9, 24]))])
+        outputs.append([*forecast_clip(egogan, None, seen, None), *usst(usst.embed(images), points, np.array([9, 24]))])
     for ours, theirs in zip(*outputs, strict=True):
         assert_allclose(ours, theirs, atol=0.02)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 
-class StageTally:
+class StageTimes:
     def __init__(self) -> None:
         self._histograms: dict[str, Counter[float]] = defaultdict(Counter)
 
