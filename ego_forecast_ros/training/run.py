@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -139,5 +140,12 @@ class Run:
         if self.device.type == "cuda":
             supported = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            supported = torch.cpu._is_avx512_bf16_supported()
+            supported = _cpu_has_bfloat16()
         return torch.autocast(self.device.type, torch.bfloat16, enabled=supported)
+
+
+@cache
+def _cpu_has_bfloat16() -> bool:
+    """Linux lists the processor's features. Elsewhere training stays in float32."""
+    cpu_info = Path("/proc/cpuinfo")
+    return cpu_info.exists() and "avx512_bf16" in cpu_info.read_text()
