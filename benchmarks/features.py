@@ -53,7 +53,7 @@ def time_features(size, folder):
         return sum(seconds(work, frame, result) for frame, result in zip(frames, results, strict=True))
 
     yield "overlay", over_frames(draw_overlay)
-    drawer = Drawer(messages, [])
+    drawer = Drawer(messages, None)
     header = messages.header(0, OPTICAL_FRAME)
     yield "markers", over_frames(lambda _, result: drawer.draw(header, result, None))
     yield "points", over_frames(lambda frame, result: scene_points(frame, result.world_T_camera))

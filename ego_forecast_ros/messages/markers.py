@@ -14,7 +14,7 @@ from ego_forecast_ros.support.timing import NS_PER_S, Throttle, is_contiguous
 from ego_forecast_ros.trajectories.types import HAND_NAMES, REGION_SIGMAS, TrackState
 from ego_forecast_ros.workspace.body import ARM_PARTS, Body, BodyPart
 from ego_forecast_ros.workspace.report import ZoneReport, ZoneState, ZoneSummary
-from ego_forecast_ros.workspace.zones import Zone
+from ego_forecast_ros.workspace.zones import Workspace, Zone
 
 DELETE = 2  # a Marker's action
 LIFETIME_NS = 400_000_000  # a little longer than a forecast lasts without a new frame
@@ -40,10 +40,11 @@ ZONE_COLOURS = {
 class Drawer:
     """Whatever one call draws and the next does not is deleted. All of it expires if the calls stop."""
 
-    def __init__(self, messages: Messages, zones: list[Zone]) -> None:
+    def __init__(self, messages: Messages, workspace: Workspace | None) -> None:
         self._messages = messages
         self._shapes = Shapes(messages)
-        self._zones = zones
+        self._zones = workspace.zones if workspace else []
+        self._zones_frame = workspace.frame if workspace else ""
         self._trails = {name: deque[np.ndarray](maxlen=length) for name, length in TRAIL_LENGTHS.items()}
         self._trail_throttle = Throttle(TRAIL_PERIOD_NS)
         self._stamp_ns: int | None = None
@@ -73,8 +74,10 @@ class Drawer:
         deleted = {key: make("visualization_msgs/Marker", action=DELETE) for key in sorted(self._shown - set(drawn))}
         self._shown = set(drawn)
         lifetime = make("builtin_interfaces/Duration", nanosec=LIFETIME_NS)
+        # The zones are in their own frame, even while the forecasts are not yet.
+        zones_header = make("std_msgs/Header", stamp=header.stamp, frame_id=self._zones_frame)
         for (name, number), marker in (drawn | deleted).items():
-            marker.header = header
+            marker.header = zones_header if name == "zones" else header
             marker.ns = name
             marker.id = number
             marker.lifetime = lifetime

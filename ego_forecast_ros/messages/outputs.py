@@ -111,7 +111,7 @@ class Outputs:
 
     def forget_drawings(self) -> None:
         """Forget the trails and the camera's last place, as when the world's frame moves."""
-        self._drawer = Drawer(self._messages, self._workspace.zones if self._workspace else [])
+        self._drawer = Drawer(self._messages, self._workspace)
         self._points_throttle = Throttle(POINTS_PERIOD_NS)
 
     def send_overlay(self, place: Place, frame: Frame, result: Result) -> None:
