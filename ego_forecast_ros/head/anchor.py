@@ -21,6 +21,7 @@ SEARCH_PERIOD_NS = NS_PER_S * 9 // 100
 DRIFT = np.array([[0.015, 0.025, 0.001], [0.01, 0.023, 0.001]]).repeat(3, 0) ** 2
 MEASUREMENT_NOISE = np.diag([0.003, 0.003, 0.005, 0.02, 0.02, 0.007]) ** 2  # along and about the marker's axes
 MEASUREMENT_BIAS = MEASUREMENT_NOISE / 4  # common to successive measurements, so that no number of them removes it
+UNBOUNDED_DRIFT = MEASUREMENT_NOISE  # so much of the drift model stands even if the odometry claims to be better
 MAX_INNOVATION2 = 60.0  # squared Mahalanobis distance
 MAX_OUTLIERS = 3  # in a row; after that it is the filter that is wrong
 # Odometry that creeps passes the gate at every measurement, so the corrections are also summed over a window.
@@ -156,7 +157,7 @@ class Anchor:
             return self._covariance
         # The drift since the last measurement is the difference of the odometry's errors then and now.
         present = self._in_marker_frame(odometry)
-        upper = self._measured_covariance + present
+        upper = self._measured_covariance + present + UNBOUNDED_DRIFT
         if upper.trace() < self._covariance.trace():
             return upper
         growth = present.trace() - self._measured_covariance.trace()
