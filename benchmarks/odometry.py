@@ -19,6 +19,7 @@ from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL, Estimate, invert, po
 from ego_forecast_ros.head.external import PoseTrack
 from ego_forecast_ros.head.tracker import HeadTracker
 from ego_forecast_ros.head.uncertainty import difference
+from ego_forecast_ros.images.liveness import LivenessMonitor
 from ego_forecast_ros.recordings.recording import open_recording
 from ego_forecast_ros.recordings.tum import read_tum
 from ego_forecast_ros.scene import trials
@@ -98,9 +99,10 @@ def real_coverage(folder):
     frames = [frame for frame in open_recording(folder) if truth.at(frame.stamp_ns)]
     alignment = world_T_truth(truth.at(frames[0].stamp_ns).pose)
     tracker = HeadTracker("features", None)
+    liveness = LivenessMonitor()
     errors = Errors()
     for frame in frames:
-        head = tracker.step(frame, np.zeros(MASK_SIZE[::-1], bool))
+        head = tracker.step(frame, np.zeros(MASK_SIZE[::-1], bool), liveness.step(frame))
         errors.add(head.in_world, alignment @ truth.at(frame.stamp_ns).pose, head.faults)
     print(f"{folder.name + ' (real)':32}{errors}", flush=True)
 
@@ -112,10 +114,12 @@ def rendered_coverage():
         errors = Errors()
         for clip in clips:
             tracker = HeadTracker("features", None)
+            liveness = LivenessMonitor()
             alignment = world_T_truth(clip[0][1].world_T_camera)
             for index, (frame, truth) in enumerate(clip):
                 seen = disturb(index / STEP_HZ, frame, truth) if disturb else frame
-                head = tracker.step(seen, cv2.resize(truth.hand_mask, MASK_SIZE, interpolation=cv2.INTER_NEAREST) > 0)
+                hands = cv2.resize(truth.hand_mask, MASK_SIZE, interpolation=cv2.INTER_NEAREST) > 0
+                head = tracker.step(seen, hands, liveness.step(seen))
                 errors.add(head.in_world, alignment @ truth.world_T_camera, head.faults)
         print(f"{name:32}{errors}", flush=True)
 

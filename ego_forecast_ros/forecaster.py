@@ -78,7 +78,7 @@ class Forecaster:
         frame = camera.screened(frame)
         hands = self._hands.step(frame, picture)
         palms = self._palms.step(frame, hands)
-        head = self._head.step(frame, hands.all_hands, camera.live)
+        head = self._head.step(frame, hands.all_hands, camera)
         palms_m = place_palms(palms, head.in_world)
         trajectories = self._in_world.step(frame.stamp_ns, picture, camera, palms, head)
         body = self._body.step(frame, hands, head.in_world, palms_m, trajectories)

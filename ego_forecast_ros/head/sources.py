@@ -1,6 +1,5 @@
 """The two sources of head poses, our odometry and an external tracker, each with the faults that it can have."""
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,10 @@ from ego_forecast_ros.head.odometry import Odometry
 from ego_forecast_ros.head.open3d_odometry import HybridOdometry
 from ego_forecast_ros.head.stuck import StuckPoseDetector
 from ego_forecast_ros.head.uncertainty import unseen_motion, widened
+from ego_forecast_ros.images.liveness import CameraHealth
 from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S, is_contiguous
 
-SAMPLE_STRIDE_PX = 8  # of the pixels that are compared with earlier frames'
-REMEMBERED_FRAMES = 16  # a stalled driver may send its buffers round again
 UNKNOWN_GAP_S = 2.0  # taken to have passed when the stamps go back
 MAX_ROTATION_ERROR = 0.02  # how far from orthonormal an external rotation may be
 MAX_ROUNDING_ERROR = 1e-6  # a negative variance, relative to the largest
@@ -45,22 +43,17 @@ class OdometrySource:
         self._stamp_ns: int | None = None
         self._tracked_ns: int | None = None  # the stamp of the last frame that the odometry was given
         self._reading = Reading(None, NOT_TRACKED)
-        self._colour_samples: deque[bytes] = deque(maxlen=REMEMBERED_FRAMES)
-        self._depth_samples: deque[bytes] = deque(maxlen=REMEMBERED_FRAMES)
 
-    def step(self, frame: Frame, hands: np.ndarray, live: bool) -> Reading:
+    def step(self, frame: Frame, hands: np.ndarray, camera: CameraHealth) -> Reading:
         contiguous = is_contiguous(self._stamp_ns, frame.stamp_ns)
         self._stamp_ns = frame.stamp_ns
         elapsed_s = UNKNOWN_GAP_S
         if self._tracked_ns is not None and frame.stamp_ns > self._tracked_ns:
             elapsed_s = (frame.stamp_ns - self._tracked_ns) / NS_PER_S
-        if not live or frame.depth_m is None or frame.intrinsics is None:
-            return self._interrupt(corrupted=not live)
-        if not contiguous:
-            self._colour_samples.clear()
-            self._depth_samples.clear()
+        if not camera.live or frame.depth_m is None or frame.intrinsics is None:
+            return self._interrupt(corrupted=not camera.live)
         # Colour and depth of different moments would give a false pose.
-        if _repeats(frame.rgb, self._colour_samples) | _repeats(frame.depth_m, self._depth_samples):
+        if not camera.fresh:
             return self._hold(elapsed_s) if elapsed_s <= MAX_GAP_S else self._interrupt(corrupted=False)
         if not contiguous or elapsed_s > MAX_GAP_S:
             self._odometry.interrupt()
@@ -94,7 +87,7 @@ class ExternalSource:
         self._pose = np.eye(4)
         self._stuck = StuckPoseDetector()
 
-    def step(self, frame: Frame, hands: np.ndarray, live: bool) -> Reading:
+    def step(self, frame: Frame, hands: np.ndarray, camera: CameraHealth) -> Reading:
         if not frame.head:
             return Reading(None, NO_POSE, new_origin=True)
         pose, covariance = frame.head
@@ -110,16 +103,7 @@ class ExternalSource:
             return Reading(None, JUMPED, new_origin=True)
         if stuck_s := self._stuck.step(frame, pose, hands):
             return Reading(widened(frame.head, unseen_motion(stuck_s)), STUCK, fresh=False)
-        return Reading(frame.head, fresh=live, new_origin=not contiguous)
-
-
-def _repeats(image: np.ndarray, earlier_samples: deque[bytes]) -> bool:
-    """Whether an image has been seen before. If not, it is remembered."""
-    sample = image[::SAMPLE_STRIDE_PX, ::SAMPLE_STRIDE_PX].tobytes()
-    if sample in earlier_samples:
-        return True
-    earlier_samples.append(sample)
-    return False
+        return Reading(frame.head, fresh=camera.live, new_origin=not contiguous)
 
 
 def _is_rigid(pose: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from ego_forecast_ros.head.marker import Marker
 from ego_forecast_ros.head.odometry import NOT_RECOVERED, Odometry
 from ego_forecast_ros.head.open3d_odometry import HybridOdometry
 from ego_forecast_ros.head.sources import ExternalSource, OdometrySource, Reading
+from ego_forecast_ros.images.liveness import CameraHealth
 from ego_forecast_ros.settings import EXTERNAL_ODOMETRY
 from ego_forecast_ros.support.faults import Fault
 from ego_forecast_ros.support.stopwatch import stage
@@ -42,9 +43,9 @@ class HeadTracker:
         return self._external or self.anchor is not None
 
     @stage("odometry")
-    def step(self, frame: Frame, hands: np.ndarray, live: bool = True) -> HeadPose:
-        """`hands` is true on pixels to ignore, at any resolution. Images that are not `live` are not tracked."""
-        reading = self._source.step(frame, hands, live)
+    def step(self, frame: Frame, hands: np.ndarray, camera: CameraHealth) -> HeadPose:
+        """`hands` is true on pixels to ignore, at any resolution. Repeated images are not tracked."""
+        reading = self._source.step(frame, hands, camera)
         if self.anchor:
             return self._anchored(self.anchor, frame, reading)
         return HeadPose(reading.estimate, reading.estimate, (reading.fault,) if reading.fault else ())

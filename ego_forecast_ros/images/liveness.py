@@ -32,6 +32,7 @@ LOSS_ON, LOSS_OFF = 0.2, 0.1  # fractions of the frames; the gap between them ke
 class CameraHealth(NamedTuple):
     faults: tuple[Fault, ...]  # with any of these, the images cannot show that a place is empty
     warnings: tuple[Fault, ...]  # the images that do arrive are still good
+    fresh: bool  # neither image has been seen before; a brief repeat is not yet a fault
 
     @property
     def live(self) -> bool:
@@ -49,24 +50,25 @@ class LivenessMonitor:
         self._depth = _RepeatDetector()
         self._loss = _LossEstimator()
         self._stamp_ns: int | None = None
-        self._clock_ns = 0  # never runs back, as stamps may
+        self._clock_ns = 0  # always advances, whatever the stamps do
 
     @stage("liveness")
     def step(self, frame: Frame) -> CameraHealth:
         previous_ns, self._stamp_ns = self._stamp_ns, frame.stamp_ns
         if previous_ns is not None:
-            self._clock_ns += abs(frame.stamp_ns - previous_ns)
+            self._clock_ns += max(abs(frame.stamp_ns - previous_ns), 1)
             if is_contiguous(previous_ns, frame.stamp_ns):
                 self._loss.add(frame.stamp_ns - previous_ns)
         faults = (*self._colour_faults(frame.rgb), *self._depth_faults(frame.depth_m))
-        return CameraHealth(faults, self._loss.faults())
+        fresh = self._clock_ns not in (self._colour.repeated_ns, self._depth.repeated_ns)
+        return CameraHealth(faults, self._loss.faults(), fresh)
 
     def _colour_faults(self, rgb: np.ndarray) -> list[Fault]:
         grey = cv2.cvtColor(_sampled(rgb), cv2.COLOR_RGB2GRAY)
         level, contrast = (value.item() for value in cv2.meanStdDev(grey))
         if contrast < MAX_COVERED_CONTRAST and not MAX_DARK_LEVEL < level < MIN_WHITE_LEVEL:
             return [Fault(Cause.LENS_COVERED, "the colour image is blank; uncover the lens, or check the lighting")]
-        if self._colour.repeats(self._clock_ns, grey):
+        if self._colour.is_stalled(self._clock_ns, grey):
             return [_repeated(Cause.REPEATED_COLOUR, "colour")]
         return []
 
@@ -76,7 +78,7 @@ class LivenessMonitor:
         samples_m = np.nan_to_num(_sampled(depth_m), posinf=0, neginf=0)
         if np.count_nonzero(samples_m) < MIN_DEPTH_FRACTION * samples_m.size:
             return [Fault(Cause.NO_DEPTH, "the depth image is empty; the lens may be covered, or too near a surface")]
-        if self._depth.repeats(self._clock_ns, samples_m):
+        if self._depth.is_stalled(self._clock_ns, samples_m):
             return [_repeated(Cause.REPEATED_DEPTH, "depth")]
         return []
 
@@ -89,8 +91,9 @@ class _RepeatDetector:
         self._first_seen_ns = [0] * REMEMBERED_IMAGES
         self._count = 0
         self._distrusted_until_ns = -1
+        self.repeated_ns = -1  # when an image last came again
 
-    def repeats(self, clock_ns: int, samples: np.ndarray) -> bool:
+    def is_stalled(self, clock_ns: int, samples: np.ndarray) -> bool:
         values = samples.ravel().astype(np.float32)
         changed = (self._images != values).sum(1, dtype=np.int16)
         nearest = changed.argmin()
@@ -100,8 +103,10 @@ class _RepeatDetector:
             self._images[slot] = values
             self._first_seen_ns[slot] = clock_ns
             self._count += 1
-        elif clock_ns - self._first_seen_ns[nearest] > MAX_IMAGE_AGE_NS:
-            self._distrusted_until_ns = clock_ns + RECOVERY_NS
+        else:
+            self.repeated_ns = clock_ns
+            if clock_ns - self._first_seen_ns[nearest] > MAX_IMAGE_AGE_NS:
+                self._distrusted_until_ns = clock_ns + RECOVERY_NS
         return clock_ns <= self._distrusted_until_ns
 
 

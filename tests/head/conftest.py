@@ -6,6 +6,7 @@ import pytest
 
 from ego_forecast_ros.geometry.poses import invert
 from ego_forecast_ros.head.tracker import HeadTracker
+from ego_forecast_ros.images.liveness import LivenessMonitor
 from ego_forecast_ros.scene import disturbances, trials
 from ego_forecast_ros.scene.scene import Scene
 
@@ -29,14 +30,14 @@ class Outcome(NamedTuple):
         assert not (self.errors_m > np.maximum(0.03, 3 * self.sigmas_m)).any()
 
 
-def _follow(clip, *changes, odometry="features", marker=None, live=lambda _index: True):
+def _follow(clip, *changes, odometry="features", marker=None):
     """Track (frame, truth) pairs, with each change applied to each frame, and score the poses."""
-    tracker, heads = HeadTracker(odometry, marker), []
+    tracker, liveness, heads = HeadTracker(odometry, marker), LivenessMonitor(), []
     for index, (frame, truth) in enumerate(clip):
         for change in changes:
             frame = change(index / 30, frame, truth)
         hands = cv2.resize(truth.hand_mask, (64, 48), interpolation=cv2.INTER_NEAREST) > 0
-        heads.append(tracker.step(frame, hands, live(index)))
+        heads.append(tracker.step(frame, hands, liveness.step(frame)))
     world_T_scene = np.eye(4)
     if not marker and odometry != "external":
         world_T_scene = heads[0].in_world.pose @ invert(clip[0][1].world_T_camera)

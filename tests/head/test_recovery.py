@@ -57,15 +57,15 @@ def test_the_pose_is_recovered_with_another_camera(follow, walk):
 @pytest.mark.parametrize("stream", ["rgb", "depth_m"])
 @pytest.mark.parametrize("buffers", [1, 3])
 def test_a_frozen_stream_does_not_corrupt_the_pose(follow, walk, stream, buffers):
-    """It freezes in mid-step, and counts as live for six frames more."""
+    """It freezes in mid-step, and counts as live for a few frames more."""
 
     def frozen(time_s, frame, _truth):
         index = round(time_s * 30)
         return replace(frame, **{stream: getattr(walk[37 - index % buffers][0], stream)}) if 38 <= index < 56 else frame
 
-    outcome = follow(walk, frozen, live=lambda index: not 44 <= index < 56)
+    outcome = follow(walk, frozen)
     outcome.assert_honest()
-    assert outcome.errors_m[43] > 0.08
+    assert np.nanmax(outcome.errors_m[38:44]) > 0.04  # the head did move while its pose was held
     assert outcome.trusted[-1]
     assert outcome.errors_m[-1] < 0.015
 
@@ -139,8 +139,7 @@ def test_the_covariance_stays_bounded_while_the_wearer_walks_to_and_fro(follow, 
 def _with_new_noise(time_s, frame, _truth):
     """So that a frame that is played again does not count as a repeat."""
     index = round(time_s * 30)
-    rgb = frame.rgb.copy()
-    rgb[0, 0, 0] = index % 256
+    rgb = frame.rgb ^ np.random.default_rng(index).integers(0, 2, frame.rgb.shape, np.uint8)
     return replace(frame, rgb=rgb, depth_m=frame.depth_m * (1 + 1e-6 * index))
 
 
