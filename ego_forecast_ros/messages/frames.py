@@ -8,6 +8,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.calibration import is_same_lens
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.tree import FrameTree
 from ego_forecast_ros.images.raw import RawColour, RawDepth
@@ -15,7 +16,6 @@ from ego_forecast_ros.images.registration import Registration
 from ego_forecast_ros.messages.images import decode_intrinsics, frame_of, is_compressed, raw_colour, raw_depth, stamp_of
 from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
 
-SAME_CAMERA_TOLERANCE_PX = 2.0  # two camera matrices that differ by less describe one camera; empirical
 ALIGN_FIX = "have the driver align it (realsense2_camera: align_depth.enable:=true; Orbbec: depth_registration:=true)"
 TRANSPORT_SUFFIXES = ("/compressed", "/compressedDepth")
 
@@ -81,14 +81,17 @@ def _size_of(image: np.ndarray) -> tuple[int, int]:
 
 
 def _is_another_camera(depth_info: Any, colour: Intrinsics, size: tuple[int, int]) -> bool:
-    """Whether the depth's own calibration shows that it is not registered, though its frame and size match."""
+    """Whether the depth's own calibration shows that it is not registered, though its frame and size match.
+
+    An OAK's depth, for one, has the colour camera's matrix but is rectified, while its colour is not.
+    """
     if depth_info is None:
         return False
     try:
         depth = decode_intrinsics(depth_info, size)
     except EgoForecastError:  # depth that a driver has aligned needs no calibration of its own
         return False
-    return abs(depth.matrix - colour.matrix).max() > SAME_CAMERA_TOLERANCE_PX
+    return not is_same_lens(depth, colour, size)
 
 
 @lru_cache(maxsize=2)

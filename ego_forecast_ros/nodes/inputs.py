@@ -1,13 +1,24 @@
-"""Subscribe to a camera, and pair its messages without decoding them."""
+"""Subscribe to a camera, and pair its messages for the pipeline to decode."""
 
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from ego_forecast_ros.images.depth_unit import DepthUnitError
 from ego_forecast_ros.messages.build import ERROR, WARN
+from ego_forecast_ros.messages.depth import DepthConverter
 from ego_forecast_ros.messages.frames import TRANSPORT_SUFFIXES, base_topic, calibration_topic
-from ego_forecast_ros.messages.images import stamp_of
+from ego_forecast_ros.messages.images import (
+    VIDEO_FIX,
+    VIDEO_TYPES,
+    channel_order_note,
+    colour_refusal,
+    encoding_of,
+    info_for_topic,
+    stamp_of,
+)
+from ego_forecast_ros.messages.stamps import Restamper
 from ego_forecast_ros.nodes.base import BaseNode
 from ego_forecast_ros.nodes.messages import graph_type_name
 from ego_forecast_ros.nodes.problems import Problem
@@ -44,6 +55,10 @@ class CameraInputs:
         self._deliver = deliver
         self._started_s = time.monotonic()
         self._pairer: Pairer[Any] = Pairer()
+        self._restamper = Restamper("arrival", self._note)
+        self._depth_converter = DepthConverter(self._note)
+        self._colour_encoding = ""
+        self._refusal: Problem | None = None  # the latest since the last report
         self._waiting_pair: Pair[Any] | None = None
         self._camera_info = None
         self._depth_info = None
@@ -79,12 +94,15 @@ class CameraInputs:
         counts = self.counts()
         added = {name: count - self._checked_counts[name] for name, count in counts.items()}
         self._checked_counts = counts
-        problem = self._missing_input(added["frames_received"], added["depth_received"], added["frames_unpaired"])
+        problem = self._refusal or self._missing_input(added)
+        self._refusal = None
         if problem and time.monotonic() - self._started_s < DISCOVERY_S:
             return problem._replace(logged=False)
         return problem
 
     def _on_colour(self, image: Any) -> None:
+        self._check_encoding(image)
+        self._restamp(image, is_depth=False)
         if not self._depth.published:
             self._depth.match()  # a driver that has just started must not lose its first frames' depth
         if self._depth.published:
@@ -94,6 +112,7 @@ class CameraInputs:
 
     def _on_depth(self, image: Any) -> None:
         self._follow_depth_calibration()
+        self._restamp(image, is_depth=True)
         self._pair(image, is_depth=True)
 
     def _on_camera_info(self, info: Any) -> None:
@@ -102,6 +121,23 @@ class CameraInputs:
 
     def _on_depth_info(self, info: Any) -> None:
         self._depth_info = info
+
+    def _note(self, text: str) -> None:
+        self._node.get_logger().warning(text)
+
+    def _check_encoding(self, colour: Any) -> None:
+        """The pipeline rejects an unusable image too, but does not know its topic."""
+        refusal = colour_refusal(colour, self._colour.topic)
+        if refusal:
+            self._refusal = Problem(ERROR, "encoding", refusal)
+        if encoding_of(colour) != self._colour_encoding:
+            self._colour_encoding = encoding_of(colour)
+            note = channel_order_note(colour, self._colour.topic)
+            if note:
+                self._note(note)
+
+    def _restamp(self, image: Any, is_depth: bool) -> None:
+        self._restamper.restamp(image, is_depth, self._node.get_clock().now().nanoseconds)
 
     def _pair(self, image: Any, is_depth: bool) -> None:
         pair = self._pairer.add(stamp_of(image), image, is_depth)
@@ -112,8 +148,18 @@ class CameraInputs:
     def _send_waiting_pair(self) -> None:
         """The first pair may have to wait for its calibration."""
         pair = self._waiting_pair
-        if pair and self._camera_info:
-            self._send(Capture(time.monotonic(), pair.colour, pair.depth, self._camera_info, self._depth_info))
+        if not (pair and self._camera_info):
+            return
+        arrived_s = time.monotonic()
+        try:
+            depth = self._depth_converter.convert(pair.depth, self._depth.topic)
+        except DepthUnitError as error:
+            self._waiting_pair = None
+            self._refusal = Problem(ERROR, "depth unit", str(error))
+            return
+        camera_info = info_for_topic(self._camera_info, self._colour.topic)
+        depth_info = info_for_topic(self._depth_info, self._depth.topic)
+        self._send(Capture(arrived_s, pair.colour, depth, camera_info, depth_info))
 
     def _send(self, capture: Capture) -> None:
         self._waiting_pair = None
@@ -143,22 +189,35 @@ class CameraInputs:
             self._depth_info = None
             self._depth_calibration.follow([topic])
 
-    def _missing_input(self, colours: int, depths: int, unpaired: int) -> Problem | None:
+    def _missing_input(self, added: dict[str, int]) -> Problem | None:
+        """`added` is how much each count has grown since the last report."""
+        colours = added["frames_received"]
         if not colours:
             published = self._published_image_topics()
             driver = None if self._colour.published else self._driver_of(published)
             setting = f"driver:={driver}" if driver else "color_topic:="
-            return Problem(ERROR, Cause.STALE.value, f"waiting for {self._colour.topic}; {_advice(setting, published)}")
-        if not depths:
+            parts = [f"waiting for {self._colour.topic}", _advice(setting, published), *self._video_refusals()]
+            return Problem(ERROR, Cause.STALE.value, "; ".join(parts))
+        if not added["depth_received"]:
             advice = _advice("depth_topic:=", self._published_image_topics())
             message = f"waiting for {self._depth.topic}, with no 3D forecasts until then; {advice}"
             return Problem(WARN, Cause.NO_DEPTH.value, message)
         if not self._camera_info:
             message = f"waiting for {self._calibration.topic}; if it is the wrong topic, set camera_info_topic:="
             return Problem(ERROR, "no calibration", message)
-        if unpaired == colours:
-            return Problem(ERROR, "unpaired", "colour and depth stamps do not match, or do not advance")
-        return None
+        if added["frames_unpaired"] < colours:
+            return None
+        if added["images_late"] >= min(colours, added["depth_received"]):
+            return Problem(ERROR, "unpaired", "the stamps do not advance; restart the camera or its driver")
+        return Problem(ERROR, "unpaired", self._pairer.mismatch())
+
+    def _video_refusals(self) -> list[str]:
+        return [
+            f"{topic} is video ({kind}); {VIDEO_FIX}"
+            for topic, kinds in self._node.get_topic_names_and_types()
+            for kind in kinds
+            if kind.endswith(VIDEO_TYPES) and self._node.count_publishers(topic)
+        ]
 
     def _published_image_topics(self) -> list[str]:
         """Those of other nodes."""

@@ -15,6 +15,8 @@ MAX_TOLERANCE_NS = 20_000_000
 QUEUE_LENGTH = 16  # images of one stream that may wait for a partner
 PERIOD_WINDOW = 16  # the frame period is the shortest of this many recent intervals
 MAX_LATENESS_NS = NS_PER_S // 2  # a stamp further back than this starts a new timeline
+MIN_CLOCK_OFFSET_NS = NS_PER_S // 5  # a smaller offset may only be the streams' different delays
+CLOCK_FIX = "have the driver stamp both from one clock and synchronise them (realsense2_camera: enable_sync:=true)"
 
 Item = TypeVar("Item")
 
@@ -69,11 +71,22 @@ class Pairer(Generic[Item]):
             return Pair(partner_ns, colour=partner_item, depth=item)
         return Pair(stamp_ns, colour=item, depth=partner_item)
 
+    def mismatch(self) -> str:
+        """Why images are not being paired, judged by the newest stamp of each stream."""
+        colour_ns, depth_ns = self._newest_ns
+        problem = "no depth image has a stamp near a colour image's"
+        if colour_ns is None or depth_ns is None:
+            return problem
+        offset_ns = abs(depth_ns - colour_ns)
+        direction = "ahead of" if depth_ns > colour_ns else "behind"
+        cause = ", so they are on different clocks" if offset_ns >= MIN_CLOCK_OFFSET_NS else ""
+        return f"{problem}: depth is {offset_ns / NS_PER_S:.3f} s {direction} colour{cause}; {CLOCK_FIX}"
+
     def finish(self, report: Report) -> None:
         """At the end of a recording, note what was left out."""
         colour_count, depth_count = self.received
         if colour_count and depth_count and not self.paired:
-            raise EgoForecastError(f"{report.name}: no depth image has a stamp near a colour image's")
+            raise EgoForecastError(f"{report.name}: {self.mismatch()}")
         for count, stream, other in ((colour_count, "colour", "depth"), (depth_count, "depth", "colour")):
             if self.paired and count > self.paired:
                 report.note(f"{count - self.paired} of {count} {stream} images had no {other} image and were skipped")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.images.depth_unit import DepthUnitError
 
 MAX_INITIAL_FAILURES = 30  # with no good frame among this many, the whole recording is unusable
 log = logging.getLogger(__name__)
@@ -35,7 +36,8 @@ class Report:
         except EgoForecastError as error:
             self._failed += 1
             self._first_error = self._first_error or error
-            if not self._decoded and self._failed >= MAX_INITIAL_FAILURES:
+            may_recover = isinstance(error, DepthUnitError)  # the recording may begin with a distant view
+            if not self._decoded and self._failed >= MAX_INITIAL_FAILURES and not may_recover:
                 raise
         else:
             self._decoded += 1

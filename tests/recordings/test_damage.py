@@ -38,7 +38,7 @@ def noise():
     frames = []
     for index in range(40):
         rgb = rng.integers(0, 256, (120, 160, 3), np.uint8)
-        depth_m = rng.integers(1, 60000, (120, 160)) / 1000
+        depth_m = rng.integers(1, 30000, (120, 160)) / 1000
         frames.append(Frame(stamp(index), rgb, depth_m, Intrinsics(100, 100, 80, 60)))
     return frames
 
