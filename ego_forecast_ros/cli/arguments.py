@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from ego_forecast_ros.recordings.frame_rate import MAX_FPS, MIN_FPS
 from ego_forecast_ros.recordings.jobs import Job
 from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, ODOMETRIES, BagTopics, ForecasterSettings
 
@@ -61,6 +62,13 @@ def add_reading_options(parser: ArgumentParser) -> None:
         default=SUPPRESS,
         metavar="S",
         help="stop after this many seconds",
+    )
+    parser.add_argument(
+        "--fps",
+        type=bounded(float, MIN_FPS, MAX_FPS),
+        default=SUPPRESS,
+        metavar="HZ",
+        help="the rate of a folder whose images are named by their index",
     )
 
 

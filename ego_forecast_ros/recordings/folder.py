@@ -1,106 +1,101 @@
-"""Read an RGB-D folder: `rgb/` and `depth/` images named by their time in seconds, and `camera.json`."""
+"""Read an RGB-D folder: colour images, depth images and a calibration."""
 
-import json
 from collections.abc import Iterator
-from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.images.compressed import decode_file
+from ego_forecast_ros.images.depth_unit import DepthUnit
+from ego_forecast_ros.images.raw import RawDepth
+from ego_forecast_ros.recordings.camera_file import Camera, read_camera, read_fps, tum_camera
+from ego_forecast_ros.recordings.folder_layout import Layout, find_layout, images_in
+from ego_forecast_ros.recordings.folder_times import (
+    Numbers,
+    Timeline,
+    image_numbers,
+    timeline_of_indices,
+    timeline_of_times,
+)
+from ego_forecast_ros.recordings.frame_rate import DEFAULT_FPS, UNUSED_FPS_NOTE
 from ego_forecast_ros.recordings.pairing import Pair, Pairer
 from ego_forecast_ros.recordings.report import Report
-from ego_forecast_ros.support.timing import NS_PER_S
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
-MAX_TIME_S = 2**31 - 1  # the most that a ROS stamp holds
-MAX_DEPTH_SCALE_M = 0.01  # a larger value is probably in units per metre, such as 1000
+UNIT_FIX = "set depth_scale_m in camera.json to the metres per unit, 0.001 for millimetres"
 
 
-class Camera(NamedTuple):
-    """The contents of `camera.json`."""
-
-    intrinsics: Intrinsics
-    depth_scale_m: float
-    size: tuple[int, int] | None
-
-
-def read_folder(folder: Path, report: Report) -> Iterator[Frame]:
-    if not (folder / "rgb").is_dir():
-        raise EgoForecastError(f"{folder} is neither a bag (no .mcap, .db3 or .bag) nor an RGB-D folder (no rgb/)")
-    colour_images = _stamped_images(folder / "rgb")
-    if not (folder / "depth").is_dir():
+def read_folder(folder: Path, report: Report, fps: float | None = None) -> Iterator[Frame]:
+    """`fps` is the rate of images that are named by their index."""
+    layout = find_layout(folder)
+    if layout.colour is None:
+        raise EgoForecastError(
+            f"{folder} is neither a bag (no .mcap, .db3 or .bag) nor an RGB-D folder (no rgb/ or color/)"
+        )
+    colour_numbers = image_numbers(images_in(layout.colour), layout.colour_list)
+    timeline = _timeline(colour_numbers, layout, fps, report)
+    colour_images = timeline.stamped(colour_numbers)
+    if layout.depth is None:
         for stamp_ns, path in colour_images:
             yield from report.attempt(_read_colour_frame, stamp_ns, path)
         return
 
-    camera = read_camera(folder / "camera.json")
-    depth_images = _stamped_images(folder / "depth")
-    if not depth_images:
-        raise EgoForecastError(f"{folder / 'depth'} holds no images; remove it to forecast from colour alone")
+    camera = _camera(folder, layout, report)
+    depth_unit = DepthUnit(f"the depth in {layout.depth}", UNIT_FIX, report.note)
+    depth_images = timeline.stamped(image_numbers(images_in(layout.depth), layout.depth_list))
     images = [(stamp_ns, False, path) for stamp_ns, path in colour_images]
     images += [(stamp_ns, True, path) for stamp_ns, path in depth_images]
     pairer: Pairer[Path] = Pairer()
     for stamp_ns, is_depth, path in sorted(images):
         pair = pairer.add(stamp_ns, path, is_depth)
         if pair:
-            yield from report.attempt(_read_rgbd_frame, pair, camera)
+            yield from report.attempt(_read_rgbd_frame, pair, camera, depth_unit)
     pairer.finish(report)
 
 
-def read_camera(path: Path) -> Camera:
-    try:
-        values = json.loads(path.read_bytes())
-        fx, fy, cx, cy = (float(values[key]) for key in ("fx", "fy", "cx", "cy"))
-        intrinsics = Intrinsics(fx, fy, cx, cy, values.get("distortion", ()))
-        depth_scale_m = float(values["depth_scale_m"])
-        if not 0 < depth_scale_m <= MAX_DEPTH_SCALE_M:
-            raise ValueError(f"depth_scale_m is {depth_scale_m}; it is metres per unit, 0.001 for millimetres")
-        if not values.get("depth_registered_to_color", True):
-            raise ValueError("depth must be registered (aligned) to colour")
-        size = (int(values["width"]), int(values["height"])) if "width" in values else None
-    except KeyError as error:
-        raise EgoForecastError(f"{path} lacks {error}") from error
-    except (OSError, ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise EgoForecastError(f"cannot use {path}: {error}") from error
-    return Camera(intrinsics, depth_scale_m, size)
+def _timeline(numbers: Numbers, layout: Layout, given_fps: float | None, report: Report) -> Timeline:
+    timeline = timeline_of_times(numbers)
+    if timeline:
+        if given_fps:
+            report.note(UNUSED_FPS_NOTE)
+        return timeline
+    stated_fps = read_fps(layout.camera) if layout.camera else None
+    fps = given_fps or stated_fps
+    if not fps:
+        report.note(f"the images have no times, so {DEFAULT_FPS} Hz is assumed; set --fps, or fps in camera.json")
+    return timeline_of_indices(numbers, fps or DEFAULT_FPS)
 
 
-def _stamped_images(folder: Path) -> list[tuple[int, Path]]:
-    """Return each image's stamp and path, in time order."""
-    images = []
-    for path in folder.iterdir():
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith("."):
-            images.append((_stamp_from_name(path), path))
-    return sorted(images)
-
-
-def _stamp_from_name(path: Path) -> int:
-    # The decimal point is required, because a whole number may be a frame's index.
-    whole, _, fraction = path.stem.partition(".")
-    if not (whole.isdecimal() and fraction.isdecimal()) or int(whole) > MAX_TIME_S:
-        raise EgoForecastError(f"{path} must be named by its time in seconds, such as 12.033{path.suffix}")
-    return int(Decimal(path.stem) * NS_PER_S)
+def _camera(folder: Path, layout: Layout, report: Report) -> Camera:
+    if layout.camera:
+        return read_camera(layout.camera)
+    description = folder.resolve().name
+    if layout.colour_list:  # its header names the sequence
+        description += layout.colour_list.read_text("utf-8", errors="replace")
+    camera = tum_camera(description)
+    if camera is None:
+        raise EgoForecastError(
+            f"{folder} has depth but no camera.json; write one with fx, fy, cx, cy and depth_scale_m"
+        )
+    report.note(f"there is no camera.json, so {camera.source} is used")
+    return camera
 
 
 def _read_colour_frame(stamp_ns: int, path: Path) -> Frame:
     return Frame(stamp_ns, _read_rgb(path))
 
 
-def _read_rgbd_frame(pair: Pair[Path], camera: Camera) -> Frame:
-    depth = _read_image(pair.depth, cv2.IMREAD_UNCHANGED)
-    if depth.dtype != np.uint16 or depth.ndim != 2:
+def _read_rgbd_frame(pair: Pair[Path], camera: Camera, depth_unit: DepthUnit) -> Frame:
+    rgb = _read_rgb(pair.colour)
+    height, width = rgb.shape[:2]
+    camera.check_image(pair.colour, (width, height))
+    samples = _read_image(pair.depth, cv2.IMREAD_UNCHANGED)
+    if samples.dtype != np.uint16 or samples.ndim != 2:
         raise EgoForecastError(f"{pair.depth} must be a 16-bit, one-channel PNG")
-    depth_m = depth * np.float32(camera.depth_scale_m)
-    frame = Frame(pair.stamp_ns, _read_rgb(pair.colour), depth_m, camera.intrinsics)
-    if camera.size is not None and frame.size != camera.size:
-        raise EgoForecastError(f"{pair.colour} is {frame.size}, but camera.json calibrates {camera.size}")
-    return frame
+    unit_m = depth_unit.unit_m(RawDepth(samples, camera.depth_scale_m))
+    return Frame(pair.stamp_ns, rgb, RawDepth(samples, unit_m).metres(), camera.intrinsics)
 
 
 def _read_rgb(path: Path) -> np.ndarray:

@@ -24,6 +24,7 @@ class Job:
     topics: BagTopics = field(default_factory=BagTopics)
     start_s: float = 0
     duration_s: float = math.inf
+    fps: float | None = None  # of a folder whose images are named by their index
     device: str = DEFAULT_DEVICE
     models: Path | None = None
     odometry: str = ODOMETRIES[0]
@@ -46,7 +47,7 @@ class Job:
     def open(self) -> "Recording":
         from ego_forecast_ros.recordings.recording import open_recording
 
-        return open_recording(self.recording, self.topics, self.start_s, self.duration_s)
+        return open_recording(self.recording, self.topics, self.start_s, self.duration_s, self.fps)
 
     def with_progress(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Pass the frames on with a progress bar, and end early on Ctrl-C."""

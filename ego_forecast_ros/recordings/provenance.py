@@ -10,6 +10,7 @@ from typing import Any
 
 from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS
 from ego_forecast_ros.recordings.bags.storage import METADATA_NAME, is_bag, storage_files
+from ego_forecast_ros.recordings.folder_layout import find_layout
 from ego_forecast_ros.recordings.jobs import Job
 
 # Plain JSON values: "recording" is a path, "contents" its fingerprint, and the other keys are settings.
@@ -21,6 +22,8 @@ def describe_job(job: Job, **options: Any) -> Provenance:
     settings = asdict(job) | asdict(job.topics) | options
     for name in ("recording", "topics", "models", "progress_row"):
         del settings[name]
+    if job.fps is None:  # so that a manifest without this key still matches
+        del settings["fps"]
     described = {name: _describe_setting(value) for name, value in settings.items()}
     return describe_input(job.recording) | described | {"models": _describe_models(job.models)}
 
@@ -48,7 +51,7 @@ def _recording_files(path: Path) -> list[Path]:
         return [path]
     if is_bag(path):
         return [*storage_files(path), *path.glob(METADATA_NAME), *path.glob("*.db3-wal")]
-    return [*path.glob("camera.json"), *path.glob("rgb/*"), *path.glob("depth/*")]
+    return find_layout(path).files()
 
 
 def _describe_setting(value: Any) -> Any:

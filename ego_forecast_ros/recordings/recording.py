@@ -10,6 +10,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.recordings.bags.storage import is_bag
 from ego_forecast_ros.recordings.folder import read_folder
+from ego_forecast_ros.recordings.frame_rate import UNUSED_FPS_NOTE, check_fps
 from ego_forecast_ros.recordings.report import Report
 from ego_forecast_ros.recordings.video import read_video
 from ego_forecast_ros.settings import BagTopics
@@ -45,14 +46,23 @@ class Recording(Iterator[Frame]):
 
 
 def open_recording(
-    path: str | PathLike[str], topics: BagTopics | None = None, start_s: float = 0, duration_s: float = math.inf
+    path: str | PathLike[str],
+    topics: BagTopics | None = None,
+    start_s: float = 0,
+    duration_s: float = math.inf,
+    fps: float | None = None,
 ) -> Recording:
-    """Return the frames of a bag, RGB-D folder or video. A recording without one good frame fails here, at once."""
+    """Return the frames of a bag, RGB-D folder or video. A recording without one good frame fails here, at once.
+
+    `fps` is the rate of a folder whose images are named by their index.
+    """
+    if fps is not None:
+        check_fps(fps)
     path = Path(path).expanduser()
     if not path.exists():
         raise EgoForecastError(f"{path} does not exist")
     report = Report(str(path))
-    frames = _read_frames(path, topics or BagTopics(), start_s, report)
+    frames = _read_frames(path, topics or BagTopics(), start_s, fps, report)
     stamped = ((frame.stamp_ns, frame) for frame in frames)
     recording = Recording(within(stamped, start_s, duration_s), report)
     if recording.is_empty():
@@ -77,11 +87,13 @@ def within(stamped: Iterable[tuple[int, Item]], start_s: float, duration_s: floa
             yield item
 
 
-def _read_frames(path: Path, topics: BagTopics, start_s: float, report: Report) -> Iterator[Frame]:
+def _read_frames(path: Path, topics: BagTopics, start_s: float, fps: float | None, report: Report) -> Iterator[Frame]:
+    if path.is_dir() and not is_bag(path):
+        return read_folder(path, report, fps)
+    if fps:
+        report.note(UNUSED_FPS_NOTE)
     if is_bag(path):
         from ego_forecast_ros.recordings.bags.frames import read_bag  # rosbags is slow to import
 
         return read_bag(path, topics, report, round(start_s * NS_PER_S))
-    if path.is_dir():
-        return read_folder(path, report)
     return read_video(path, report)

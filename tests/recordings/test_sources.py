@@ -80,7 +80,7 @@ def test_a_folder_gives_back_its_frames_however_its_json_was_saved(frames, tmp_p
         ("camera.json", '{"fx": 1}', "lacks 'fy'"),
         ("camera.json", '{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "depth_scale_m": 1000}', "metres per unit"),
         ("camera.json", "fx: 1", "cannot use"),
-        ("rgb/000001.png", "", "time in seconds"),
+        ("rgb/000001.png", "", "not named like"),
         ("depth/1.000000000.png", "", "corrupt"),
     ],
 )
