@@ -7,6 +7,7 @@ only inside `run`, so that `--help` is fast and `doctor` can report a broken ins
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from ego_forecast_ros.cli import bench, demo, doctor, evaluate, label, marker, run, teach, train
 from ego_forecast_ros.errors import EgoForecastError
@@ -27,6 +28,16 @@ EXIT_FAILED = 1
 EXIT_INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 
+class _PrintVersion(argparse.Action):
+    """Unlike argparse's own action, this looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("ego_forecast"))
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
@@ -43,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ego-forecast", description="Forecast the wearer's hands from a head camera.")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.SUMMARY, description=command.SUMMARY)

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import cv2
 import numpy as np
@@ -98,3 +99,9 @@ def test_the_doctor_runs_where_opencv_is_missing():
     done = subprocess.run([sys.executable, "-c", program, "doctor"], capture_output=True, text=True)
     assert done.returncode == 1
     assert re.match(r"FAIL  install .*cv2", done.stdout)
+
+
+def test_the_version_is_the_installed_packages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"ego-forecast {version('ego_forecast')}\n"
