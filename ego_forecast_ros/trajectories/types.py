@@ -20,7 +20,7 @@ R2_INCREMENTS = (0.7548777, 0.5698403)
 
 
 class TrackState(IntEnum):
-    """Only FORECAST and BRIDGED carry a position. In any other state the hand may be anywhere."""
+    """Only FORECAST, BRIDGED and TOO_NEAR carry a position. In any other state the hand may be anywhere."""
 
     FORECAST = 1
     WARMING_UP = 2  # seen, but not yet for long enough
@@ -30,10 +30,11 @@ class TrackState(IntEnum):
     STALE = 6  # frames have stopped arriving
     BRIDGED = 7  # forecast, but the palm's depth is carried over a brief hole
     NOT_ANCHORED = 8  # forecast, but not yet placed in the robot's frame
+    TOO_NEAR = 9  # forecast, but the palm is inside the sensor's minimum range and its depth comes from its size
 
     @property
     def has_forecast(self) -> bool:
-        return self in (TrackState.FORECAST, TrackState.BRIDGED)
+        return self in (TrackState.FORECAST, TrackState.BRIDGED, TrackState.TOO_NEAR)
 
     @property
     def label(self) -> str:

@@ -58,11 +58,13 @@ def place_palms(palms: Palms, camera: Estimate | None) -> np.ndarray:
 
 
 def _explained(state: TrackState, palms: Palms, hand: int) -> TrackState:
-    """Refine a state with what perception knows: why a palm is missing, or that its depth is carried over."""
+    """Refine a state with what perception knows: why a palm is missing, or that its depth is not measured."""
     if np.isnan(palms.pixels[hand, 0]):
         return TrackState.NOT_SEEN
     if np.isnan(palms.in_camera_m[hand, 0]):
         return TrackState.NO_DEPTH
     if palms.bridged_s[hand] and state == TrackState.FORECAST:
         return TrackState.BRIDGED
+    if palms.too_near[hand] and state == TrackState.FORECAST:
+        return TrackState.TOO_NEAR
     return state

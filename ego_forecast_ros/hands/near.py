@@ -1,0 +1,143 @@
+"""Estimate the depth of a palm that is too near for the depth sensor, from the hand's apparent size.
+
+The constants are fitted on rendered scenes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px
+from ego_forecast_ros.hands.depth import MAX_REACH_M, MIN_REACH_M
+from ego_forecast_ros.support.timing import NS_PER_S
+
+# A hand's size is the radius of the disc around its palm that it fills to a given fraction. The outer disc takes in
+# the fingers and the wrist, and the inner one corrects for how far the hand is closed.
+FILL_FRACTIONS = (0.6, 0.35)
+SIZE_EXPONENTS = (0.42, -1.22)
+LOG_DEPTH_INTERCEPT = -1.82
+MASK_STRIDE_PX = 2
+MIN_RADIUS = 1e-9  # avoids a division by zero
+
+# The calibration is the error of that model while there is depth. Its latest value holds for the present posture,
+# and its average for the wearer.
+POSTURE_SMOOTHING_S = 0.1
+POSTURE_MEMORY_S = 2.0
+WEARER_SMOOTHING_S = 3.0
+MAX_SAMPLE_S = 0.1  # a measurement after a gap counts for no longer than this
+DEPTH_SMOOTHING_S = 0.05
+MAX_GAP_S = 0.25
+
+# Standard deviations, as fractions of the depth.
+INITIAL_ERROR = 0.04
+SETTLED_ERROR = 0.12
+UNCALIBRATED_ERROR = 0.18
+ERROR_GROWTH_S = 0.4
+
+# The nearest valid depth in the image bounds the sensor's minimum range.
+DEPTH_SAMPLE_ROWS = 60
+IGNORED_SAMPLES = 4  # the very nearest may be noise
+SKIN_TO_CENTRE_M = 0.03
+MAX_OVERESTIMATE = 1.3  # a hand that looks further away than this times the bound lacks depth for another reason
+
+
+class NearDepth(NamedTuple):
+    depth_m: float
+    relative_error: float
+
+
+class NearRangeEstimator:
+    """Follows one hand. Call `calibrate` while its palm has depth, and `estimate` while it has none."""
+
+    def __init__(self) -> None:
+        self._calibrated_ns: int | None = None
+        self._posture_offset = 0.0
+        self._wearer_offset = 0.0
+        self._stamp_ns = 0
+        self._log_depth = math.nan
+
+    def calibrate(self, stamp_ns: int, apparent_log_depth: float, depth_m: float) -> None:
+        if math.isnan(apparent_log_depth):
+            return
+        offset = math.log(depth_m) - apparent_log_depth
+        elapsed_s = self._seconds_since_calibration(stamp_ns)
+        self._posture_offset += _gain(elapsed_s, POSTURE_SMOOTHING_S) * (offset - self._posture_offset)
+        self._wearer_offset += _gain(min(elapsed_s, MAX_SAMPLE_S), WEARER_SMOOTHING_S) * (offset - self._wearer_offset)
+        self._calibrated_ns = stamp_ns
+        self._stamp_ns = stamp_ns
+        self._log_depth = math.log(depth_m)
+
+    def estimate(self, stamp_ns: int, apparent_log_depth: float, nearest_m: float) -> NearDepth | None:
+        """None unless the hand's size puts it nearer than `nearest_m`, the nearest depth that the sensor reports."""
+        age_s = self._seconds_since_calibration(stamp_ns)
+        offset = self._posture_offset + _gain(age_s, POSTURE_MEMORY_S) * (self._wearer_offset - self._posture_offset)
+        log_depth = apparent_log_depth + offset
+        depth_m = math.exp(log_depth)
+        is_too_near = depth_m < MAX_OVERESTIMATE * nearest_m and depth_m < MAX_REACH_M  # NaN is not
+        if not is_too_near:
+            return None
+        log_depth = min(log_depth, math.log(nearest_m + SKIN_TO_CENTRE_M))
+        elapsed_s = (stamp_ns - self._stamp_ns) / NS_PER_S
+        if 0 < elapsed_s <= MAX_GAP_S and not math.isnan(self._log_depth):
+            log_depth = self._log_depth + _gain(elapsed_s, DEPTH_SMOOTHING_S) * (log_depth - self._log_depth)
+        self._stamp_ns = stamp_ns
+        self._log_depth = log_depth
+
+        error = INITIAL_ERROR + _gain(age_s, ERROR_GROWTH_S) * (SETTLED_ERROR - INITIAL_ERROR)
+        return NearDepth(math.exp(log_depth), UNCALIBRATED_ERROR if math.isinf(age_s) else error)
+
+    def _seconds_since_calibration(self, stamp_ns: int) -> float:
+        if self._calibrated_ns is None or stamp_ns < self._calibrated_ns:
+            return math.inf
+        return (stamp_ns - self._calibrated_ns) / NS_PER_S
+
+
+def apparent_log_depth(
+    hand_mask: np.ndarray, label: int, palm_px: np.ndarray, image_size: tuple[int, int], intrinsics: Intrinsics
+) -> float:
+    """The log of the depth in metres at which a typical hand has this one's size; NaN if it is too thin to tell.
+
+    `hand_mask` may be of any size.
+    """
+    on_hand = hand_mask[::MASK_STRIDE_PX, ::MASK_STRIDE_PX] == label
+    height, width = on_hand.shape
+    rows, columns = np.divmod(np.flatnonzero(on_hand), width)
+    palm_column, palm_row = rescale_px(palm_px, image_size, (width, height)).tolist()
+    # A cell's sides, at a depth of one.
+    cell_x = image_size[0] / width / intrinsics.fx
+    cell_y = image_size[1] / height / intrinsics.fy
+    radii = np.sort(np.hypot(cell_x * (columns - palm_column), cell_y * (rows - palm_row)))
+    hand_areas = cell_x * cell_y * np.arange(1, len(rows) + 1)
+    to_side = cell_x * min(palm_column, width - 1 - palm_column)
+    to_top_or_bottom = cell_y * min(palm_row, height - 1 - palm_row)
+    disc_areas = math.pi * radii**2 * _fraction_inside(radii, to_side) * _fraction_inside(radii, to_top_or_bottom)
+
+    log_depth = LOG_DEPTH_INTERCEPT
+    for fraction, exponent in zip(FILL_FRACTIONS, SIZE_EXPONENTS, strict=True):
+        filled = np.flatnonzero(hand_areas >= fraction * disc_areas)
+        if len(filled) < 2:
+            return math.nan
+        log_depth += exponent * math.log(radii[filled[-1]])
+    return log_depth
+
+
+def nearest_depth_m(depth_m: np.ndarray) -> float:
+    """About the smallest valid depth in the image; NaN if there is hardly any."""
+    stride = max(len(depth_m) // DEPTH_SAMPLE_ROWS, 1)
+    samples_m = depth_m[::stride, ::stride]
+    valid_m = samples_m[(samples_m > MIN_REACH_M) & (samples_m < math.inf)]
+    if len(valid_m) <= IGNORED_SAMPLES:
+        return math.nan
+    return float(np.partition(valid_m, IGNORED_SAMPLES)[IGNORED_SAMPLES])
+
+
+def _fraction_inside(radii: np.ndarray, to_border: float) -> np.ndarray:
+    """The fraction of each disc that is not cut off by a straight border at this distance from its centre."""
+    cosines = np.minimum(max(to_border, 0) / (radii + MIN_RADIUS), 1)
+    return 1 - (np.arccos(cosines) - cosines * np.sqrt(1 - cosines**2)) / math.pi
+
+
+def _gain(elapsed_s: float, time_constant_s: float) -> float:
+    """How far a first-order filter moves towards its input in this time."""
+    return -math.expm1(-elapsed_s / time_constant_s)
