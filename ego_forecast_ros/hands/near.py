@@ -15,10 +15,9 @@ from ego_forecast_ros.support.timing import NS_PER_S
 # A hand's size is the radius of the disc around its palm that it fills to a given fraction. The outer disc takes in
 # the fingers and the wrist, and the inner one corrects for how far the hand is closed.
 FILL_FRACTIONS = (0.6, 0.35)
-SIZE_EXPONENTS = (0.42, -1.22)
-LOG_DEPTH_INTERCEPT = -1.82
+SIZE_EXPONENTS = (0.57, -1.5)
+LOG_DEPTH_INTERCEPT = -1.94
 MASK_STRIDE_PX = 2
-MIN_RADIUS = 1e-9  # avoids a division by zero
 
 # The calibration is the error of that model while there is depth. Its latest value holds for the present posture,
 # and its average for the wearer.
@@ -28,6 +27,7 @@ WEARER_SMOOTHING_S = 3.0
 MAX_SAMPLE_S = 0.1  # a measurement after a gap counts for no longer than this
 DEPTH_SMOOTHING_S = 0.05
 MAX_GAP_S = 0.25
+POSTURE_NOISE = 0.09  # a relative change of about this much is as likely the fingers' doing as a change of depth
 
 # Standard deviations, as fractions of the depth.
 INITIAL_ERROR = 0.04
@@ -52,6 +52,7 @@ class NearRangeEstimator:
 
     def __init__(self) -> None:
         self._calibrated_ns: int | None = None
+        self._measured_log_depth = 0.0
         self._posture_offset = 0.0
         self._wearer_offset = 0.0
         self._stamp_ns = 0
@@ -65,6 +66,7 @@ class NearRangeEstimator:
         self._posture_offset += _gain(elapsed_s, POSTURE_SMOOTHING_S) * (offset - self._posture_offset)
         self._wearer_offset += _gain(min(elapsed_s, MAX_SAMPLE_S), WEARER_SMOOTHING_S) * (offset - self._wearer_offset)
         self._calibrated_ns = stamp_ns
+        self._measured_log_depth = math.log(depth_m)
         self._stamp_ns = stamp_ns
         self._log_depth = math.log(depth_m)
 
@@ -77,6 +79,9 @@ class NearRangeEstimator:
         is_too_near = depth_m < MAX_OVERESTIMATE * nearest_m and depth_m < MAX_REACH_M  # NaN is not
         if not is_too_near:
             return None
+        if age_s < math.inf:
+            change = log_depth - self._measured_log_depth
+            log_depth = self._measured_log_depth + change * change**2 / (change**2 + POSTURE_NOISE**2)
         log_depth = min(log_depth, math.log(nearest_m + SKIN_TO_CENTRE_M))
         elapsed_s = (stamp_ns - self._stamp_ns) / NS_PER_S
         if 0 < elapsed_s <= MAX_GAP_S and not math.isnan(self._log_depth):
@@ -107,11 +112,13 @@ def apparent_log_depth(
     # A cell's sides, at a depth of one.
     cell_x = image_size[0] / width / intrinsics.fx
     cell_y = image_size[1] / height / intrinsics.fy
-    radii = np.sort(np.hypot(cell_x * (columns - palm_column), cell_y * (rows - palm_row)))
-    hand_areas = cell_x * cell_y * np.arange(1, len(rows) + 1)
-    to_side = cell_x * min(palm_column, width - 1 - palm_column)
-    to_top_or_bottom = cell_y * min(palm_row, height - 1 - palm_row)
-    disc_areas = math.pi * radii**2 * _fraction_inside(radii, to_side) * _fraction_inside(radii, to_top_or_bottom)
+    radii = np.hypot(cell_x * (columns - palm_column), cell_y * (rows - palm_row))
+    order = radii.argsort()
+    radii = radii[order]
+    hand_areas = cell_x * cell_y * np.arange(1, len(radii) + 1)
+    hand_areas += _area_past_border(radii, columns[order], palm_column, width, cell_x, cell_y)
+    hand_areas += _area_past_border(radii, rows[order], palm_row, height, cell_y, cell_x)
+    disc_areas = math.pi * radii**2
 
     log_depth = LOG_DEPTH_INTERCEPT
     for fraction, exponent in zip(FILL_FRACTIONS, SIZE_EXPONENTS, strict=True):
@@ -132,10 +139,21 @@ def nearest_depth_m(depth_m: np.ndarray) -> float:
     return float(np.partition(valid_m, IGNORED_SAMPLES)[IGNORED_SAMPLES])
 
 
-def _fraction_inside(radii: np.ndarray, to_border: float) -> np.ndarray:
-    """The fraction of each disc that is not cut off by a straight border at this distance from its centre."""
-    cosines = np.minimum(max(to_border, 0) / (radii + MIN_RADIUS), 1)
-    return 1 - (np.arccos(cosines) - cosines * np.sqrt(1 - cosines**2)) / math.pi
+def _area_past_border(
+    radii: np.ndarray, indices: np.ndarray, palm_index: float, size: int, cell_across: float, cell_along: float
+) -> np.ndarray | float:
+    """Estimate how much hand each disc holds beyond the image's nearer border along one axis.
+
+    The hand is taken to fill as much of the disc's segment as it does of the segment's chord.
+    """
+    border = 0 if palm_index < size / 2 else size - 1
+    on_border = indices == border
+    if not on_border.any():
+        return 0.0
+    distance = cell_across * abs(border - palm_index)
+    half_chords = np.sqrt(np.maximum(radii**2 - distance**2, 0))
+    segment_areas = radii**2 * np.arctan2(half_chords, distance) - distance * half_chords
+    return segment_areas * cell_along * on_border.cumsum() / (2 * half_chords + cell_along)
 
 
 def _gain(elapsed_s: float, time_constant_s: float) -> float:
