@@ -39,6 +39,9 @@ MAX_LOGIT_PER_FRAME = 3.0
 # A blob holds two hands if its minority class reaches either size. A smaller minority is a mislabelled part of one.
 MIN_SECOND_HAND_FRACTION = 0.2
 MIN_SECOND_HAND_CELLS = 40
+# The two parts' mean logits must also differ by this much. On one arm that the network is unsure of, they are close.
+MIN_SIDE_CONTRAST = 5.5
+MIN_OWNER_CONTRAST = 4.0
 SPLIT_HISTORY_WEIGHT = 0.15  # where two hands touch, either may have moved onto a cell, so its past counts for less
 SPLIT_LOG_ODDS = MAX_LOG_ODDS / 2
 
@@ -69,10 +72,10 @@ class Identities:
             if len(cells) < MIN_BLOB_CELLS or not _is_plausible_hand(cells, hand_logits, rgb, depth_m):
                 continue
             owner_logits = bystander_logits.take(cells) + _bystander_prior(cells)
-            is_bystander = _classify(cells, owner_logits, self._log_odds[1], frame_weight)
+            is_bystander = _classify(cells, owner_logits, self._log_odds[1], frame_weight, MIN_OWNER_CONTRAST)
             cells = cells[~is_bystander]
             if len(cells):
-                is_right = _classify(cells, side_logits.take(cells), self._log_odds[0], frame_weight)
+                is_right = _classify(cells, side_logits.take(cells), self._log_odds[0], frame_weight, MIN_SIDE_CONTRAST)
                 labels.put(cells, 1 + is_right)
         return labels
 
@@ -122,19 +125,29 @@ def _bystander_prior(cells: np.ndarray) -> float:
     return MAX_PRIOR_LOGIT * min(PRIOR_INTERCEPT - PRIOR_SLOPE * bottom_fraction, 1)
 
 
-def _classify(cells: np.ndarray, logits: np.ndarray, log_odds: np.ndarray, frame_weight: float) -> np.ndarray:
+def _classify(
+    cells: np.ndarray, logits: np.ndarray, log_odds: np.ndarray, frame_weight: float, min_contrast: float
+) -> np.ndarray:
     """Make a binary decision for each cell of a blob, and update the grid's `log_odds` in place.
 
     All cells get the same answer, unless the blob holds two hands.
     """
     previous = log_odds[cells]
-    is_positive = logits + SPLIT_HISTORY_WEIGHT * previous > 0
-    positive_count = np.count_nonzero(is_positive)
-    minority_count = min(positive_count, len(cells) - positive_count)
-    if minority_count >= min(MIN_SECOND_HAND_FRACTION * len(cells), MIN_SECOND_HAND_CELLS):
+    cell_logits = logits + SPLIT_HISTORY_WEIGHT * previous
+    if _holds_two_hands(cell_logits, min_contrast):
+        is_positive = cell_logits > 0
         log_odds[cells] = np.where(is_positive, SPLIT_LOG_ODDS, -SPLIT_LOG_ODDS)
         return is_positive
     evidence = np.minimum(np.maximum(logits, -MAX_LOGIT_PER_FRAME), MAX_LOGIT_PER_FRAME)  # faster than `clip`
     mean_log_odds = float((previous + frame_weight * evidence).sum()) / len(cells)
     log_odds[cells] = min(max(mean_log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS)
     return np.full(len(cells), mean_log_odds > 0)
+
+
+def _holds_two_hands(logits: np.ndarray, min_contrast: float) -> bool:
+    is_positive = logits > 0
+    positive_count = np.count_nonzero(is_positive)
+    minority_count = min(positive_count, len(logits) - positive_count)
+    if minority_count < min(MIN_SECOND_HAND_FRACTION * len(logits), MIN_SECOND_HAND_CELLS):
+        return False
+    return bool(logits[is_positive].mean() - logits[~is_positive].mean() >= min_contrast)

@@ -121,6 +121,15 @@ def test_a_few_wrong_frames_do_not_change_a_hands_side():
     assert labels[-1] == 1
 
 
+@pytest.mark.parametrize(("confidence", "expected"), [(1.5, {0, 2}), (6, {0, 1, 2})], ids=["one arm", "two hands"])
+def test_a_blob_is_split_only_if_the_network_is_sure_of_both_sides(confidence, expected):
+    hand = NOBODY.copy()
+    hand[18:, 30:40] = 8
+    sides = np.full_like(hand, confidence)
+    sides[38:] = -confidence
+    assert set(np.unique(Identities().step(stamp(0), hand, sides, NOBODY, None, None))) == expected
+
+
 @pytest.mark.parametrize("after", ["swapped", "relabelled", "jumped"])
 def test_two_hands_are_never_spliced_into_one_history(after):
     forecaster, palms_m = TrajectoryForecaster("cpu"), np.array([[-0.05, 0.2, 0.4], [0.05, 0.2, 0.4]])
