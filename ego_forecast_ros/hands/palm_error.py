@@ -6,12 +6,12 @@ from ego_forecast_ros.geometry.poses import unit
 
 # A stretched arm points along the ray, which then meets the wrist well before the palm. Stretch grows from 0 to 1
 # over these ranges from the camera.
-STRETCH_RANGES_M = (0.62, 0.70)
+STRETCH_RANGES_M = (0.635, 0.69)
 STRETCH_BIAS_M = 0.014
 
 # Standard deviations, sized to hold 95% of the errors.
 PALM_ERROR_M = 0.008
-STRETCH_ERROR_M = 0.012  # along the ray
+STRETCH_ERROR_M = 0.016  # along the ray
 CLOSE_ERROR_M = 0.014  # a close hand is often cut off by the image's border, and its centre is then less certain
 CLOSE_RANGES_M = (0.25, 0.45)
 EDGE_ERROR_M = 0.025  # a palm at the image's edge may really be beyond it
