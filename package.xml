@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ego_forecast</name>
-  <version>0.3.1</version>
+  <version>0.4.0</version>
   <description>Live forecasts of the wearer's hands from a head-mounted RGB-D camera.</description>
   <maintainer email="maintainers@ego-forecast.invalid">ego_forecast maintainers</maintainer>
   <license>Apache-2.0</license>
