@@ -28,6 +28,17 @@ REAL_STRIDE = 4  # of the labelled frames
 
 SKINS = {"light skin": np.array([235, 190, 165]), "dark skin": np.array([85, 55, 42])}
 GLOVES = np.array([(50, 110, 210), (200, 180, 90), (70, 70, 75)])
+DYES = {
+    "black": (28, 28, 30),
+    "white": (225, 225, 225),
+    "blue": (50, 110, 210),
+    "purple": (120, 70, 170),
+    "yellow": (220, 200, 50),
+}
+MIN_HAND_PX = 500
+FOUND_FRACTION = 0.25  # of a hand's pixels
+BYSTANDER_STRIDE = 3
+STRAY_PALM_PX = 20  # from the nearest of the wearer's pixels
 BARE_FOREARM = {"long sleeves": 0.12, "short sleeves": 1.0}  # as a fraction of its length
 LIGHTING = {
     "dim light": lambda rgb: (rgb * 0.3 + np.random.default_rng(0).normal(0, 3, rgb.shape)).clip(0, 255),
@@ -135,6 +146,44 @@ def condition_rows(forecaster, data):
     ]
 
 
+def fraction_found(forecaster, stills):
+    found = []
+    for rgb, hands in stills:
+        marked = track_still(forecaster, rgb).hand_mask > 0
+        blob_count, blobs = cv2.connectedComponents(hands.astype(np.uint8))
+        regions = [blobs == blob for blob in range(1, blob_count)]
+        found += [marked[region].mean() >= FOUND_FRACTION for region in regions if region.sum() >= MIN_HAND_PX]
+    return f"{np.mean(found):.1%}"
+
+
+def print_gloves(forecaster, data):
+    real = list(real_stills(data))
+    print(f"hands found, bare: {fraction_found(forecaster, real)}")
+    for name, colour in DYES.items():
+        dyed = recoloured_stills(real, [np.array(colour)], keep_hue=False)
+        print(f"hands found, dyed {name} (simulated): {fraction_found(forecaster, dyed)}")
+
+
+def print_bystanders(forecaster, data):
+    """Real people who face the camera, alone and behind a wearer's hands that are pasted in."""
+    clips = sorted(data.glob("bystanders/test/*"))
+    people = [frame.rgb for path in clips for frame in open_recording(path)][::BYSTANDER_STRIDE]
+    print(f"someone else taken for the wearer, on single frames: {fraction_with_a_palm(forecaster, people)}")
+    taken = []
+    composites = []
+    for person, (rgb, hands) in zip(people, cycle(real_stills(data))):
+        size = person.shape[1::-1]
+        on_hands = cv2.resize(hands.astype(np.uint8), size) > 0
+        composite = np.where(on_hands[..., None], cv2.resize(rgb, size), person)
+        composites.append((composite, on_hands))
+        palms_px = track_still(forecaster, composite).palms_px
+        columns, rows = palms_px[np.isfinite(palms_px).all(1)].astype(int).T
+        to_hands_px = cv2.distanceTransform((~on_hands).astype(np.uint8), cv2.DIST_L2, 3)
+        taken.append((to_hands_px[rows, columns] > STRAY_PALM_PX).any())
+    found = fraction_found(forecaster, composites)
+    print(f"with a wearer's hands pasted in (simulated): a palm off them in {np.mean(taken):.1%}, {found} found")
+
+
 def track_sequence(frames, models):
     forecaster = Forecaster(models=models)
     rows = []
@@ -196,5 +245,7 @@ if __name__ == "__main__":
     data = Path(sys.argv[1])
     models = sys.argv[2] if len(sys.argv) > 2 else None
     print(*aligned(list(condition_rows(Forecaster(models=models), data))), sep="\n")
+    print_gloves(Forecaster(models=models), data)
+    print_bystanders(Forecaster(models=models), data)
     print_palms(models)
     print_odometry(models)
