@@ -20,6 +20,7 @@ class Entries(NamedTuple):
     probabilities: np.ndarray
     probabilities_with_margins: np.ndarray
     earliest_s: np.ndarray  # when the 95% region, with its margin, first touches
+    least_gaps_m: np.ndarray  # between the zone and that region, over the second
 
 
 def forecast_entries(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray, skipped: np.ndarray) -> Entries:
@@ -28,7 +29,8 @@ def forecast_entries(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray, s
     `gaps_m` (zones, spheres, 31) lie between the surfaces. Pairs of zone and part that are `skipped` are not worked
     out. Nor are those that the 95% region misses, whose probability is under 1%.
     """
-    touching = _regions_touch(shapes, spheres, gaps_m) & ~skipped[:, PART_OF_SPHERE, None]
+    region_gaps_m = _region_gaps(shapes, spheres, gaps_m)
+    touching = (region_gaps_m <= 0) & ~skipped[:, PART_OF_SPHERE, None]
     earliest_s = least_by_part(np.where(touching.any(2), TIMES_S[touching.argmax(2)], np.inf))
 
     closest_steps = np.fmin(gaps_m, np.inf).argmin(2)
@@ -45,16 +47,17 @@ def forecast_entries(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray, s
         probabilities=_fraction_of_paths(entering, pair, skipped.shape),
         probabilities_with_margins=_fraction_of_paths(within_margins, pair, skipped.shape),
         earliest_s=earliest_s,
+        least_gaps_m=least_by_part(np.fmin.reduce(region_gaps_m, 2)),
     )
 
 
-def _regions_touch(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray) -> np.ndarray:
-    """Whether each sphere's margin and 95% region, measured towards the zone, bridge its gap: (zones, spheres, 31)."""
+def _region_gaps(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray) -> np.ndarray:
+    """What each sphere's margin and 95% region, measured towards the zone, leave of its gap: (zones, spheres, 31)."""
     directions = shapes.directions_to(spheres.centres_m)
     factors_m = np.ascontiguousarray(spheres.factors_m.reshape(-1, 3, 3).transpose(1, 2, 0), np.float32)
     projected_m = np.einsum("zin,ijn->zjn", directions, factors_m)
     sigmas_m = np.sqrt(np.einsum("zjn,zjn->zn", projected_m, projected_m)).reshape(gaps_m.shape)
-    return gaps_m <= spheres.margins_m[:, None] + REGION_SIGMAS * sigmas_m
+    return gaps_m - spheres.margins_m[:, None] - REGION_SIGMAS * sigmas_m
 
 
 def _fraction_of_paths(flags: np.ndarray, pair: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

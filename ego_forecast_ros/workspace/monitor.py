@@ -21,6 +21,7 @@ from ego_forecast_ros.workspace.zones import Workspace, ZoneShapes
 
 OUTLIER_RADIUS_M = 0.02  # each point seen on an arm stands for the skin around it
 NO_POSE = Fault(Cause.POSE_LOST, "there is no head pose")
+NOT_PLACED = Fault(Cause.WRONG_FRAME, "a zone is in a frame of its own, which nothing places")
 WITHIN_MARGIN = "within the margin of error"
 
 
@@ -57,27 +58,39 @@ class ZoneMonitor:
     ) -> ZoneReport:
         if camera is None or body is None or trajectories.faults:
             return self.unknown(trajectories.faults or [NO_POSE])
+        if self.workspace.frames != {self.workspace.frame}:
+            return self.unknown([NOT_PLACED])
         drift = DriftMargin(camera)
         spheres = cover(body, trajectories, self.workspace.hand_radius_m)
         spheres = spheres._replace(margins_m=spheres.margins_m + drift.at(spheres.centres_m[:, 0]))
         gaps_m = self._shapes.distances_to(spheres.centres_m) - spheres.radii_m[:, None]
 
         outlier_gaps_m = self._outlier_gaps(body)
-        occupied = (least_by_part(gaps_m[..., 0]) <= 0) | (outlier_gaps_m <= 0)
+        gaps_now_m = np.fmin(least_by_part(gaps_m[..., 0]), outlier_gaps_m)
+        occupied = gaps_now_m <= 0
         entries = forecast_entries(self._shapes, spheres, gaps_m, skipped=occupied)
         predicted = entries.probabilities >= self.workspace.warn_probability
         within_margins = entries.probabilities_with_margins >= self.workspace.warn_probability
-        within_margins |= outlier_gaps_m <= drift.at_distance(self.workspace.reach_m)
+        outlier_margin_gaps_m = outlier_gaps_m - drift.at_distance(self.workspace.reach_m)
+        within_margins |= outlier_margin_gaps_m <= 0
         margin_gaps_m = least_by_part(gaps_m - spheres.margins_m[:, None])
-        unforecast_s = self._reach.step(stamp_ns, body, margin_gaps_m, drift)
-        unknown = within_margins | np.isfinite(unforecast_s)
+        unforecast = self._reach.step(stamp_ns, body, margin_gaps_m, drift)
+        unknown = within_margins | np.isfinite(unforecast.earliest_s)
 
         conditions = {ZoneState.OCCUPIED: occupied, ZoneState.PREDICTED: predicted, ZoneState.UNKNOWN: unknown}
         states = np.select(list(conditions.values()), list(conditions), ZoneState.CLEAR)
         probabilities = np.where(occupied, 1, entries.probabilities)
         probabilities[states == ZoneState.UNKNOWN] = np.nan
-        earliest_s = np.where(occupied, 0, np.minimum(entries.earliest_s, unforecast_s))
-        return ZoneReport(states, probabilities, earliest_s, _reasons(trajectories))
+        earliest_s = np.where(occupied, 0, np.minimum(entries.earliest_s, unforecast.earliest_s))
+        least_gaps_m = np.fmin.reduce([entries.least_gaps_m, unforecast.least_gaps_m, outlier_margin_gaps_m])
+        return ZoneReport(
+            states=states,
+            probabilities=probabilities,
+            earliest_s=earliest_s,
+            reasons=_reasons(trajectories),
+            distances_m=gaps_now_m.min(1).clip(0),
+            plausible_distances_m=least_gaps_m.min(1).clip(0),
+        )
 
     def _outlier_gaps(self, body: Body) -> np.ndarray:
         """The least gaps (zones, parts) to the points seen on an arm outside its capsules."""

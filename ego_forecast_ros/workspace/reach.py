@@ -1,5 +1,7 @@
 """Bound an arm where no forecast covers it: it is not seen, has no forecast yet, or its forecast ends early."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ego_forecast_ros.support.timing import NS_PER_S, is_contiguous
@@ -9,6 +11,13 @@ from ego_forecast_ros.workspace.drift import DriftMargin
 from ego_forecast_ros.workspace.zones import Workspace, ZoneShapes
 
 PARTS = np.arange(len(BodyPart))
+
+
+class Unforecast(NamedTuple):
+    """Each is (zones, parts), and infinite for a part whose forecast covers the whole second."""
+
+    earliest_s: np.ndarray  # how soon the part could enter; infinite if not within a second
+    least_gaps_m: np.ndarray  # how near it could come
 
 
 class ReachBound:
@@ -25,8 +34,8 @@ class ReachBound:
         self._arrivals_s = np.zeros((len(self._workspace.zones), len(BodyPart)))
         self._reach_m = self._workspace.reach_m
 
-    def step(self, stamp_ns: int, body: Body, gaps_m: np.ndarray, drift: DriftMargin) -> np.ndarray:
-        """Return how soon each part could enter each zone beyond its forecast; infinite if not within a second.
+    def step(self, stamp_ns: int, body: Body, gaps_m: np.ndarray, drift: DriftMargin) -> Unforecast:
+        """Bound each part beyond its forecast.
 
         `gaps_m` (zones, parts, 31) lie between the zones and the parts' margins, and are NaN where a part is unknown.
         """
@@ -43,13 +52,18 @@ class ReachBound:
         self._arrivals_s[:, seen] = gaps_m[:, seen, 0] / speed_m_s
         cut_short = known_steps < len(TIMES_S)
         if not cut_short.any():
-            return np.full(self._arrivals_s.shape, np.inf)
+            return Unforecast(*np.full((2, *self._arrivals_s.shape), np.inf))
 
         last_steps = np.maximum(known_steps - 1, 0)
         after_forecast_s = TIMES_S[last_steps] + gaps_m[:, PARTS, last_steps].clip(0) / speed_m_s
         earliest_s = np.where(seen, after_forecast_s, self._arrivals_s)
-        earliest_s = np.maximum(earliest_s, self._in_reach_s(body, drift)[:, None])
-        return np.where(cut_short & (earliest_s <= TIMES_S[-1]), earliest_s, np.inf)
+        beyond_reach_m = self._beyond_reach_m(body, drift)
+        least_gaps_m = np.maximum((earliest_s - TIMES_S[-1]) * speed_m_s, beyond_reach_m.min(1, keepdims=True))
+        earliest_s = np.maximum(earliest_s, np.where(beyond_reach_m <= 0, TIMES_S, np.inf).min(1, keepdims=True))
+        return Unforecast(
+            earliest_s=np.where(cut_short & (earliest_s <= TIMES_S[-1]), earliest_s, np.inf),
+            least_gaps_m=np.where(cut_short, least_gaps_m, np.inf),
+        )
 
     def _advance_to(self, stamp_ns: int) -> None:
         if self._stamp_ns is not None and is_contiguous(self._stamp_ns, stamp_ns):
@@ -58,8 +72,7 @@ class ReachBound:
             self.forget()
         self._stamp_ns = stamp_ns
 
-    def _in_reach_s(self, body: Body, drift: DriftMargin) -> np.ndarray:
-        """When each zone first comes within reach of the fingertips."""
+    def _beyond_reach_m(self, body: Body, drift: DriftMargin) -> np.ndarray:
+        """How far each zone is beyond the reach of the fingertips: (zones, 31)."""
         reach_m = self._reach_m + max(self._workspace.hand_radius_m, anatomy.HAND_EXTENT_M)
-        in_reach = self._shapes.distances_to(body.head_m) <= reach_m + drift.at_distance(reach_m)
-        return np.where(in_reach, TIMES_S, np.inf).min(1)
+        return self._shapes.distances_to(body.head_m) - reach_m - drift.at_distance(reach_m)

@@ -35,12 +35,15 @@ class ZoneSummary(NamedTuple):
 
 
 class ZoneReport(NamedTuple):
-    """Each array is (zones, parts), with a column for each `BodyPart`. A zone's state is the gravest in its row."""
+    """The first three are (zones, parts), with a column for each `BodyPart`. A zone's state is its row's gravest."""
 
     states: np.ndarray  # of ZoneState
     probabilities: np.ndarray  # of entering within a second; NaN if unknown
     earliest_s: np.ndarray  # the first plausible entry; infinite if none
     reasons: tuple[str, ...]  # for each part, why it is unknown in the zones where it is
+    distances_m: np.ndarray  # (zones,): to the nearest part whose place is known; 0 inside, and NaN without evidence
+    # (zones,): the least within a second, allowing for margins, 95% regions and unseen arms; 0 without evidence
+    plausible_distances_m: np.ndarray
 
     @staticmethod
     def unknown(zone_count: int, faults: Sequence[Fault] = ()) -> "ZoneReport":
@@ -48,7 +51,12 @@ class ZoneReport(NamedTuple):
         shape = (zone_count, len(BodyPart))
         reason = "; ".join(fault.cause.value for fault in faults) or Cause.STALE.value
         return ZoneReport(
-            np.full(shape, ZoneState.UNKNOWN), np.full(shape, np.nan), np.zeros(shape), (reason,) * len(BodyPart)
+            states=np.full(shape, ZoneState.UNKNOWN),
+            probabilities=np.full(shape, np.nan),
+            earliest_s=np.zeros(shape),
+            reasons=(reason,) * len(BodyPart),
+            distances_m=np.full(zone_count, np.nan),
+            plausible_distances_m=np.zeros(zone_count),
         )
 
     def summary(self, zone: int) -> ZoneSummary:

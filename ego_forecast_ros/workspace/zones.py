@@ -1,4 +1,4 @@
-"""Named boxes and spheres, and the file that describes them."""
+"""Named boxes, spheres and capsules, and the file that describes them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,12 +25,13 @@ OPTION_RANGES = {
 
 @dataclass(frozen=True, eq=False)
 class Zone:
-    """A box with rounded edges; a sphere is one of no size."""
+    """A box with rounded edges; a sphere is one of no size, and a capsule one whose only size is along z."""
 
     name: str
     frame_T_zone: np.ndarray
     size_m: np.ndarray
     radius_m: float = 0.0
+    frame: str = ""  # the TF frame that it is fixed in, if not the workspace's
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,14 @@ class Workspace:
     warn_probability: float = 0.2
     hand_speed_m_s: float = 2.0  # of an arm that has no forecast
     reach_m: float = 1.0  # from the camera to the palm
+
+    @property
+    def frames(self) -> set[str]:
+        """Those that the zones are fixed in."""
+        return {self.frame_of(zone) for zone in self.zones}
+
+    def frame_of(self, zone: Zone) -> str:
+        return zone.frame or self.frame
 
     def check_frame(self, forecasts_frame: str) -> None:
         if forecasts_frame != self.frame:
@@ -106,14 +115,26 @@ def read_zones(path: str | PathLike[str]) -> Workspace:
             raise EgoForecastError(f"{path} has two zones named {zone.name!r}")
         zones.append(zone)
     options = {name: file.number(name, *limits, getattr(Workspace, name)) for name, limits in OPTION_RANGES.items()}
-    return Workspace(file.get("frame", str).lstrip("/"), zones, **options)
+    return Workspace(_read_frame(file), zones, **options)
 
 
 def _read_zone(values: dict[str, object], place: str) -> Zone:
-    entry = Section(values, place, "name", "position_m", "rpy_deg", "size_m", "radius_m")
+    entry = Section(values, place, "name", "frame", "position_m", "rpy_deg", "size_m", "radius_m", "length_m")
     name = entry.get("name", str)
     if ("size_m" in values) == ("radius_m" in values):
-        raise EgoForecastError(f"{place} needs either size_m, for a box, or radius_m, for a sphere")
-    size_m = entry.numbers("size_m", 3, 0, MAX_ZONE_M, [0] * 3)
+        raise EgoForecastError(f"{place} needs either size_m, for a box, or radius_m, for a sphere or a capsule")
+    if "length_m" in values and "size_m" in values:
+        raise EgoForecastError(f"{place}: length_m is a capsule's, and goes with radius_m in place of size_m")
+    length_m = entry.number("length_m", 0, MAX_ZONE_M, 0)
+    size_m = entry.numbers("size_m", 3, 0, MAX_ZONE_M, [0, 0, length_m])
     radius_m = entry.number("radius_m", 0, MAX_ZONE_M, 0)
-    return Zone(name, entry.pose(), size_m, radius_m)
+    frame = _read_frame(entry) if "frame" in values else ""
+    return Zone(name, entry.pose(), size_m, radius_m, frame)
+
+
+def _read_frame(section: Section) -> str:
+    """As in tf2, a leading slash means nothing."""
+    frame = section.get("frame", str).lstrip("/")
+    if not frame:
+        raise EgoForecastError(f"{section.place}: frame must name a TF frame")
+    return frame

@@ -12,6 +12,7 @@ from ego_forecast_ros import BodyPart, Cause, Estimate, TrackState, Trajectories
 from ego_forecast_ros.geometry.poses import pose_from, rotation_from_vector, transform
 from ego_forecast_ros.support.faults import Fault
 from ego_forecast_ros.support.timing import OFFSETS_S
+from ego_forecast_ros.trajectories.types import REGION_SIGMAS
 from ego_forecast_ros.workspace import anatomy
 from ego_forecast_ros.workspace.body_tracker import BodyTracker
 from ego_forecast_ros.workspace.monitor import forecast_faults
@@ -173,3 +174,15 @@ def test_a_forecast_with_an_invalid_step_clears_nothing_within_reach(field, valu
     broken = forecast()
     getattr(broken, field)[1, 3] = value
     assert watching(wall(1.0)).step(0, np.eye(4), PALMS_M, broken).summary(0).state == ZoneState.UNKNOWN
+
+
+def test_a_zone_reports_the_distance_now_and_the_least_that_is_plausible():
+    monitor = watching(wall(PALMS_M[1, 2] + 0.25 + 0.9), ball(PALMS_M[1]), hand_radius_m=0.25)
+    report = monitor.step(stamp(0), np.eye(4), PALMS_M, forecast(right_m_s=(0, 0, 0.5), sigma_m=0.02))
+    assert_allclose(report.distances_m, [0.9, 0], atol=1e-4)
+    assert_allclose(report.plausible_distances_m, [0.9 - 0.5 - REGION_SIGMAS * 0.02, 0], atol=1e-4)
+    unseen = monitor.step(stamp(1), np.eye(4), NOWHERE, UNSEEN)
+    assert unseen.plausible_distances_m[0] == pytest.approx(1.7 - 1.25, abs=1e-4)  # the wall, less the reach
+    lost = monitor.step(stamp(2), None, NOWHERE, UNSEEN)
+    assert np.isnan(lost.distances_m).all()
+    assert_array_equal(lost.plausible_distances_m, 0)

@@ -7,6 +7,7 @@ from ego_forecast_ros import (
     read_zones,
 )
 from ego_forecast_ros.head.marker import read_marker
+from ego_forecast_ros.workspace.zones import ZoneShapes
 
 from helpers import REPOSITORY, at
 
@@ -37,3 +38,12 @@ def test_a_bad_zones_file_is_refused_with_its_cause(tmp_path, old, new, message)
     (tmp_path / "z.yaml").write_text((REPOSITORY / "examples/zones.yaml").read_text().replace(old, new))
     with pytest.raises(EgoForecastError, match=message):
         read_zones(tmp_path / "z.yaml")
+
+
+def test_a_capsule_runs_along_its_own_z_in_its_own_frame(tmp_path):
+    link = "{name: link, frame: /tool0, position_m: [0, 0, 0], rpy_deg: [0, 90, 0], radius_m: 0.1, length_m: 0.6}"
+    (tmp_path / "z.yaml").write_text(f"frame: base_link\nzones: [{link}]")
+    workspace = read_zones(tmp_path / "z.yaml")
+    assert workspace.frames == {"tool0"}
+    points_m = np.array([[0.5, 0, 0], [0.25, 0.3, 0], [0, 0, 0.4]])
+    assert_allclose(ZoneShapes(workspace.zones).distances_to(points_m), [[0.1, 0.2, 0.3]], atol=1e-6)
