@@ -1,12 +1,13 @@
 """The zones stage: test the wearer's body against the zones. Advisory, and not safety-rated."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ego_forecast_ros.geometry.poses import Estimate
 from ego_forecast_ros.support.faults import Cause, Fault
+from ego_forecast_ros.support.placement import Link
 from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState, Trajectories
 from ego_forecast_ros.workspace import anatomy
@@ -54,11 +55,16 @@ class ZoneMonitor:
 
     @stage("zones")
     def check(
-        self, stamp_ns: int, camera: Estimate | None, body: Body | None, trajectories: Trajectories
+        self,
+        stamp_ns: int,
+        camera: Estimate | None,
+        body: Body | None,
+        trajectories: Trajectories,
+        links: Mapping[str, Link] | None = None,
     ) -> ZoneReport:
         if camera is None or body is None or trajectories.faults:
             return self.unknown(trajectories.faults or [NO_POSE])
-        if self.workspace.frames != {self.workspace.frame}:
+        if links is not None or self.workspace.frames != {self.workspace.frame}:
             return self.unknown([NOT_PLACED])
         drift = DriftMargin(camera)
         spheres = cover(body, trajectories, self.workspace.hand_radius_m)
