@@ -25,6 +25,7 @@ class Job:
     start_s: float = 0
     duration_s: float = math.inf
     fps: float | None = None  # of a folder whose images are named by their index
+    axes: str | None = None  # of a log of tracked hands that does not state its own
     device: str = DEFAULT_DEVICE
     models: Path | None = None
     odometry: str = ODOMETRIES[0]

@@ -22,8 +22,9 @@ def describe_job(job: Job, **options: Any) -> Provenance:
     settings = asdict(job) | asdict(job.topics) | options
     for name in ("recording", "topics", "models", "progress_row"):
         del settings[name]
-    if job.fps is None:  # so that a manifest without this key still matches
-        del settings["fps"]
+    for name in ("fps", "axes"):
+        if settings[name] is None:  # so that a manifest without this key still matches
+            del settings[name]
     described = {name: _describe_setting(value) for name, value in settings.items()}
     return describe_input(job.recording) | described | {"models": _describe_models(job.models)}
 
