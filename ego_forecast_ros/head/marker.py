@@ -47,7 +47,7 @@ def read_marker(path: Path) -> Marker:
         id=file.get("id", int, 0),
         frame=file.get("frame", str).lstrip("/"),
         robot_T_marker=file.pose(),
-        size_m=file.number("size_m", *MARKER_SIZES_M),
+        size_m=file.number("size_m", *MARKER_SIZES_M, MARKER_SIZE_M),
     )
 
 
