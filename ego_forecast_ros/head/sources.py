@@ -91,7 +91,7 @@ class ExternalSource:
         if not frame.head:
             return Reading(None, NO_POSE, new_origin=True)
         pose, covariance = frame.head
-        if not _is_rigid(pose):
+        if not is_rigid(pose):
             return Reading(None, INVALID_POSE, new_origin=True)
         if not _is_covariance(covariance):
             return Reading(None, INVALID_COVARIANCE, new_origin=True)
@@ -106,7 +106,7 @@ class ExternalSource:
         return Reading(frame.head, fresh=camera.live, new_origin=not contiguous)
 
 
-def _is_rigid(pose: np.ndarray) -> bool:
+def is_rigid(pose: np.ndarray) -> bool:
     if np.shape(pose) != (4, 4) or not np.isfinite(pose).all():
         return False
     rotation = pose[:3, :3]
