@@ -88,7 +88,7 @@ def test_a_file_that_is_no_profile_is_neither_read_nor_replaced(practised, tmp_p
     path, whole = tmp_path / "file.npz", dict(np.load(practised[3]))
     changes = {
         "another npz": {"kind": "x"},
-        "newer": {"format_version": 2},
+        "newer": {"format_version": 99},
         "not finite": {"log_sizes": np.full(30, np.nan)},
     }
     np.savez(path, **whole | changes.get(damage, {}))
