@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ego_forecast_ros.drawing.overlay import BLACK, HAND_COLOURS, WHITE
+from ego_forecast_ros.drawing.canvas import BLACK, WHITE, Canvas
+from ego_forecast_ros.drawing.overlay import HAND_COLOURS
 from ego_forecast_ros.evaluation.frame_record import FrameRecord
 from ego_forecast_ros.geometry.camera import denormalise_px
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.trajectories.types import HAND_NAMES
 
 EXAMPLE_HORIZON = 1  # which of the future masks a picture shows: the one for 0.5 s
@@ -20,8 +20,6 @@ MIN_TRAVEL = 0.03  # in metres or normalised coordinates; a resting hand would a
 BINS_PER_DOUBLING = 6  # of the error, so a bin is 12% wide
 MIN_ERROR = 1e-4  # smaller errors share the lowest bin
 
-SUBPIXEL_BITS = 4
-MAX_COORDINATE_PX = 1e4  # keeps OpenCV's fixed-point coordinates from overflowing
 OUTCOME_WIDTH_PX = 1
 FORECAST_WIDTH_PX = 2
 END_DOT_PX = 7
@@ -81,16 +79,14 @@ def _draw(example: Example) -> np.ndarray:
     """Above, both paths on the forecast's own frame. Below, the forecast mask's outline on the later frame."""
     record = example.record
     assert record.picture is not None and example.later.picture is not None
-    above = record.picture.copy()
-    size = above.shape[1], above.shape[0]
+    size = record.picture.shape[1], record.picture.shape[0]
+    above = Canvas(record.picture.copy(), size)
     _draw_path(above, _to_pixels(example.outcome, record, size), WHITE, OUTCOME_WIDTH_PX)
     _draw_path(above, _to_pixels(example.forecast, record, size), HAND_COLOURS[example.hand], FORECAST_WIDTH_PX)
 
-    below = cv2.resize(example.later.picture, size)
-    mask = cv2.resize(np.nan_to_num(record.future_masks[EXAMPLE_HORIZON]), size) >= MASK_THRESHOLD
-    outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    cv2.drawContours(below, outlines, -1, WHITE, 1, cv2.LINE_AA)
-    return np.vstack([above, below])
+    below = Canvas(cv2.resize(example.later.picture, size), size)
+    below.contour(np.nan_to_num(record.future_masks[EXAMPLE_HORIZON]), WHITE, width=1)
+    return np.vstack([above.image, below.image])
 
 
 def _to_pixels(path: np.ndarray, record: FrameRecord, size: tuple[int, int]) -> np.ndarray:
@@ -102,11 +98,8 @@ def _to_pixels(path: np.ndarray, record: FrameRecord, size: tuple[int, int]) -> 
     return record.picture_intrinsics.project(transform(invert(record.world_T_camera), path))
 
 
-def _draw_path(rgb: np.ndarray, path_px: np.ndarray, colour: tuple[int, ...], width_px: int) -> None:
+def _draw_path(canvas: Canvas, path_px: np.ndarray, colour: tuple[int, ...], width_px: int) -> None:
     """A line that ends in a dot, outlined in black."""
-    visible_px = path_px[np.isfinite(path_px).all(1)].clip(-MAX_COORDINATE_PX, MAX_COORDINATE_PX)
-    points = (visible_px * 2**SUBPIXEL_BITS).astype(np.int32)
-    dot = points[-1:].repeat(2, 0)  # a line of no length
-    for paint, extra_px in ((BLACK, OUTLINE_PX), (colour, 0)):
-        cv2.polylines(rgb, [points], False, paint, width_px + extra_px, cv2.LINE_AA, shift=SUBPIXEL_BITS)
-        cv2.polylines(rgb, [dot], False, paint, END_DOT_PX + extra_px, cv2.LINE_AA, shift=SUBPIXEL_BITS)
+    canvas.line(path_px, BLACK, width_px + OUTLINE_PX)
+    canvas.line(path_px, colour, width_px)
+    canvas.dots(path_px[np.isfinite(path_px).all(1)][-1:], colour, END_DOT_PX)
