@@ -10,9 +10,11 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS
 from ego_forecast_ros.trajectories.baselines import DECAYS, extrapolate
 
 BASELINES = tuple(DECAYS)
-DAMPED = "damped velocity"  # the baseline that a verdict is given against
+DAMPED = "damped velocity"
 FORECAST = "forecast"
-METHODS = (FORECAST, *BASELINES)
+# A verdict is given against a recording's best baseline. In close work, and in the image, that often stops sooner.
+PATH_DECAYS = DECAYS | {"heavily damped velocity": 0.75}
+METHODS = (FORECAST, *PATH_DECAYS)  # that a recording's paths are scored by
 
 
 def baseline_paths(

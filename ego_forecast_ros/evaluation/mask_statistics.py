@@ -6,13 +6,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ego_forecast_ros.evaluation.baselines import BASELINES, DAMPED, METHODS, baseline_masks
+from ego_forecast_ros.evaluation.baselines import BASELINES, DAMPED, FORECAST, baseline_masks
 from ego_forecast_ros.evaluation.bootstrap import BlockSums, with_interval
 from ego_forecast_ros.evaluation.metrics import TRUE_MASK_THRESHOLD, count_pixels, mask_scores, ratio
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
-from ego_forecast_ros.support.timing import MASK_HORIZONS_S
+from ego_forecast_ros.masks.recent_average import RecentAverageRule
+from ego_forecast_ros.support.timing import MASK_HORIZONS_S, NS_PER_S
 
-MASK_METHODS = (*METHODS, f"{DAMPED}, blurred")
+MASK_METHODS = (FORECAST, *BASELINES, f"{DAMPED}, blurred", "recent average")
 BLUR_SIGMAS_CELLS = (0.3, 2.0, 2.5)  # of the blurred baseline, at each horizon; empirical
 PROBABILITY_BINS = 10
 
@@ -23,6 +24,7 @@ class MaskStatistics:
     def __init__(self) -> None:
         horizons = len(MASK_HORIZONS_S)
         self._counts = BlockSums(horizons, len(MASK_METHODS), 3)  # those of `count_pixels`
+        self._recent_average = RecentAverageRule()
         self._outcomes = np.zeros(horizons, int)
         # For the calibration curve, by horizon and by bin of the forecast's probability.
         self._cells = np.zeros((horizons, PROBABILITY_BINS))
@@ -40,8 +42,10 @@ class MaskStatistics:
         """Score a forecast (horizons, h, w) against each horizon's true masks (2, h, w), where they are known.
 
         A missing forecast is NaN, and counts as an empty mask. The baselines are made from the other arguments.
+        Add every frame, because one baseline averages them; a gap in `time_s` starts that average afresh.
         """
-        predicted = _predicted_masks(forecast, current_masks, palm_velocities)
+        recent_average = self._recent_average.step(round(time_s * NS_PER_S), current_masks.sum(0))
+        predicted = _predicted_masks(forecast, current_masks, palm_velocities, recent_average)
         counts = np.zeros(self._counts.sums.shape[1:])
         for horizon, masks in enumerate(true_masks):
             if masks is None:
@@ -57,13 +61,15 @@ class MaskStatistics:
         """The `masks` part of a report."""
         if not self._counts.sums.any():
             return None
-        scores = mask_scores(self._counts.resampled())._asdict()
+        counts = self._counts.resampled()
+        scores = mask_scores(counts)._asdict()
+        scores["f1_over_best"] = scores["f1"] - np.fmax.reduce(scores["f1"][..., 1:], axis=-1, keepdims=True)
         rows = []
         for horizon, horizon_s in enumerate(MASK_HORIZONS_S):
             for index, method in enumerate(MASK_METHODS):
                 figures = {name: with_interval(values[:, horizon, index]) for name, values in scores.items()}
-                outcomes = int(self._outcomes[horizon])
-                rows.append({"horizon_s": horizon_s, "method": method, "outcomes": outcomes, **figures})
+                totals = {"outcomes": int(self._outcomes[horizon]), "counts": counts[0, horizon, index].tolist()}
+                rows.append({"horizon_s": horizon_s, "method": method, **totals, **figures})
         return {"rows": rows, "calibration": self._calibration()}
 
     def _add_to_calibration(self, horizon: int, probabilities: np.ndarray, is_hand: np.ndarray) -> None:
@@ -80,11 +86,14 @@ class MaskStatistics:
         return {"x": stated.tolist(), **curves}
 
 
-def _predicted_masks(forecast: np.ndarray, current_masks: np.ndarray, palm_velocities: np.ndarray) -> np.ndarray:
+def _predicted_masks(
+    forecast: np.ndarray, current_masks: np.ndarray, palm_velocities: np.ndarray, recent_average: np.ndarray
+) -> np.ndarray:
     """Each method's boolean masks (methods, horizons, h, w). Probabilities and plain masks have their own threshold."""
     shifted = baseline_masks(current_masks, palm_velocities, MASK_HORIZONS_S)
     damped = shifted[BASELINES.index(DAMPED)]
     blurred = np.array(
         [cv2.GaussianBlur(mask, (0, 0), sigma) for mask, sigma in zip(damped, BLUR_SIGMAS_CELLS, strict=True)]
     )
-    return np.array([forecast >= MASK_THRESHOLD, *(shifted > TRUE_MASK_THRESHOLD), blurred >= MASK_THRESHOLD])
+    averaged = np.broadcast_to(recent_average >= MASK_THRESHOLD, forecast.shape)
+    return np.array([forecast >= MASK_THRESHOLD, *(shifted > TRUE_MASK_THRESHOLD), blurred >= MASK_THRESHOLD, averaged])

@@ -65,15 +65,18 @@ class PathStatistics:
         final = fde(errors, outcomes)
         average = np.where(np.isnan(final), np.nan, ade(errors, outcomes))  # only if an outcome reaches the horizon
         damped = average[:, METHODS.index(DAMPED)]
+        best = average[:, 1:].min(1)  # chosen afresh in each resample, so the interval allows for the choice
         rows = []
         for index, method in enumerate(METHODS):
             row = {
                 "horizon_s": HORIZONS_S[horizon],
                 "method": method,
                 "outcomes": int(outcomes[0, 0, -1]),
+                "outcome_steps": int(outcomes[0, 0].sum()),  # what `ade` averages over
                 "ade": with_interval(average[:, index]),
                 "fde": with_interval(final[:, index]),
                 "ade_over_damped": with_interval(ratio(average[:, index], damped)),
+                "ade_over_best": with_interval(ratio(average[:, index], best)),
             }
             if self._regions.has_outcomes():
                 is_forecast = method == FORECAST

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ego_forecast_ros.evaluation.baselines import baseline_paths
+from ego_forecast_ros.evaluation.baselines import PATH_DECAYS, baseline_paths
 from ego_forecast_ros.evaluation.frame_record import FORECAST_STATES, FrameRecord
 from ego_forecast_ros.evaluation.mask_statistics import MaskStatistics
 from ego_forecast_ros.evaluation.metrics import ade, displacement_errors
@@ -65,7 +65,7 @@ class _PathScorer:
             if start is None or np.isnan(outcome).all():
                 continue
             forecast = path[1:]
-            methods = np.array([forecast, *baseline_paths(start, velocities[hand])])
+            methods = np.array([forecast, *baseline_paths(start, velocities[hand], decays=PATH_DECAYS.values())])
             self.statistics.add(entry.time_s, methods, outcome, None if covariances is None else covariances[hand])
             error = float(ade(displacement_errors(forecast, outcome)))
             if not np.isnan(error):

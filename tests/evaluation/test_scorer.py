@@ -1,12 +1,16 @@
 """The scorer, on motion whose errors are known exactly."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from ego_forecast_ros.evaluation.frame_record import FrameRecord
+from ego_forecast_ros.evaluation.report.tables import comparison
+from ego_forecast_ros.evaluation.report.verdict import verdict
 from ego_forecast_ros.evaluation.scorer import Scorer
 from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.timing import OFFSETS_S
@@ -106,3 +110,64 @@ def test_mask_scores_on_a_sliding_square_are_exact():
     assert figure(summary, "forecast", "recall", 0.5, "masks") == 75
     assert figure(summary, "hold still", "f1", 0.5, "masks") == 25
     assert figure(summary, "forecast", "f1", 1.0, "masks") == 0
+
+
+def trembling(index):
+    """A palm that jumps 1 cm back and forth, so that velocity misleads. The forecast overshoots by a little."""
+    record = steady(index, sigma_m=0.02)
+    record.paths_m[:] = [0.01 * (index // 2 % 2), 0, 0]
+    record.paths_m[:, 1:, 1] = 0.004
+    return record
+
+
+def test_the_verdict_is_against_the_best_baseline_and_names_regions_that_are_too_wide():
+    summary = score(map(trembling, range(330))) | {"name": "take", "partial": False}
+    assert figure(summary, "forecast", "ade_over_damped") < 0.5
+    expected = (0.004 + np.hypot(0.004, 0.01)) / 0.01  # the palm is 1 cm away at about half of the steps
+    assert figure(summary, "forecast", "ade_over_best") == pytest.approx(expected, rel=0.03)
+    headline, regions = verdict(summary)
+    assert headline.startswith('In 3D, the forecast loses to the best baseline, "hold still": over 1 s, 1.4')
+    assert "wider than one fixed sphere" in regions
+    cells = dict(zip(*comparison([summary]), strict=True))
+    assert cells["3D ADE / best"].startswith("1.4")
+    assert float(cells["radius / sphere"]) == pytest.approx(0.0559 / 0.01, rel=0.03)
+
+
+def test_a_good_forecast_with_tight_regions_gets_one_sentence():
+    def circling(index):
+        angles_rad = 3 * (index / 30 + TIMES_S)
+        path_m = 0.1 * np.hstack([np.cos(angles_rad), np.sin(angles_rad), 0.01 * (TIMES_S > 0)])
+        return steady(index, sigma_m=0.001, paths_m=np.array([path_m, path_m]))
+
+    (headline,) = verdict(score(map(circling, range(330))))
+    assert headline.startswith("In 3D, the forecast beats the best baseline")
+
+
+def test_masks_that_only_beat_holding_still_lose_to_the_recent_average():
+    def wandering(index):
+        """A hand with a home, which it leaves in one frame of seven."""
+        masks = np.zeros((2, 48, 64), np.float32)
+        left = 40 if index % 7 == 0 else 10
+        masks[1, 10:30, left : left + 20] = 1
+        forecast = masks[1].copy()
+        forecast[10:20, 10:30] = 1
+        return FrameRecord(stamp(index), ("no depth",) * 2, masks=masks, future_masks=np.array([forecast] * 3))
+
+    summary = score(map(wandering, range(330)))
+    f1 = {name: figure(summary, name, "f1", 1.0, "masks") for name in ("hold still", "forecast", "recent average")}
+    assert f1["hold still"] < f1["forecast"] < f1["recent average"]
+    assert figure(summary, "forecast", "f1_over_best", 1.0, "masks") == f1["forecast"] - f1["recent average"]
+    assert verdict(summary)[0].startswith('In masks, the forecast loses to the best baseline, "recent average"')
+
+
+def test_a_report_of_an_earlier_release_is_judged_by_its_best_baseline_too():
+    (stored,) = json.loads(Path(__file__).with_name("report_0.3.1.json").read_text())["recordings"]
+    forecast, still = (row(stored["world"]["rows"], method=name, horizon_s=1.0) for name in ("forecast", "hold still"))
+    forecast["ade"]["interval"] = [0, 1]
+    still["ade"]["value"] = forecast["ade"]["value"] / 4
+    assert '4.00 times that of the best baseline, "hold still": score it again' in verdict(stored)[0]
+
+
+def test_a_baseline_without_any_error_is_said_to_have_none():
+    still = [steady(index, paths_m=np.zeros((2, 31, 3))) for index in range(40)]
+    assert verdict(score(still))[0] == 'In 3D, the best baseline, "hold still", makes no error at all.'

@@ -4,8 +4,10 @@ from html import escape
 from typing import Any
 
 from ego_forecast_ros.evaluation.baselines import FORECAST
+from ego_forecast_ros.evaluation.report.figures import Scores
 from ego_forecast_ros.evaluation.report.plots import line_plot, stage_plot
-from ego_forecast_ros.evaluation.report.tables import PARTS, Scores, Table, comparison, facts, table, title, verdict
+from ego_forecast_ros.evaluation.report.tables import PARTS, Table, comparison, facts, table, title
+from ego_forecast_ros.evaluation.report.verdict import verdict
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 
 STYLE = """
@@ -32,7 +34,8 @@ METHOD = (
     "missed: it takes the worst baseline's error, and counts as outside its region. A baseline's region is the one "
     "sphere that holds 95% of its errors, chosen in hindsight. Only the 95% level is calibrated: real errors have "
     "heavier tails than a Gaussian. Masks are of either hand, on a 64x48 grid, at a probability of "
-    f"{MASK_THRESHOLD}."
+    f"{MASK_THRESHOLD}. The best baseline is the one that did best on that recording, at that horizon. The recent "
+    "average is the current mask, mixed with its mean over the last few seconds and blurred."
 )
 PICTURES_KEY = (
     "Above: the forecast for the next second in the hand's colour, and the outcome in white. "
@@ -62,7 +65,7 @@ def _section(scores: Scores) -> list[str]:
     items = "".join(f"<li>{escape(fact)}</li>" for fact in facts(scores))
     elements = [
         f"<h2>{escape(title(scores))}</h2>",
-        f'<p class="verdict">{escape(verdict(scores))}</p>',
+        f'<p class="verdict">{"<br>".join(map(escape, verdict(scores)))}</p>',
         f"<ul>{items}</ul>",
     ]
     if scores["pictures"]:

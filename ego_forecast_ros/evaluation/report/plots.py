@@ -8,7 +8,7 @@ import numpy as np
 
 from ego_forecast_ros.support.windows import true_runs
 
-COLOURS = ("#0072b2", "#999999", "#cc79a7", "#e69f00")  # from Okabe and Ito's colour-blind-safe set
+COLOURS = ("#0072b2", "#999999", "#cc79a7", "#e69f00", "#009e73")  # from Okabe and Ito's colour-blind-safe set
 WIDTH = 360
 FONT_SIZE = 11
 BASELINE_DROP = 4  # lowers a text so that its middle is level with a point
