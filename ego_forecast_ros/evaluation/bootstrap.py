@@ -26,14 +26,17 @@ class BlockSums:
         self.sums[int(time_s / self.block_s)] += values
 
     def resampled(self) -> np.ndarray:
-        """Row 0 is the total. If there are enough blocks, the totals of the resamples follow."""
-        blocks = self.sums[self.sums.reshape(MAX_BLOCKS, -1).any(1)]
-        count = len(blocks)
-        weights = np.ones((1, count))
-        if count >= MIN_BLOCKS:
-            draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-            weights = np.vstack([weights, draws])
-        return np.tensordot(weights, blocks, 1)
+        return resampled_totals(self.sums[self.sums.reshape(MAX_BLOCKS, -1).any(1)])
+
+
+def resampled_totals(blocks: np.ndarray) -> np.ndarray:
+    """Row 0 is the blocks' total. If there are enough of them, the totals of the resamples follow."""
+    count = len(blocks)
+    weights = np.ones((1, count))
+    if count >= MIN_BLOCKS:
+        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+        weights = np.vstack([weights, draws])
+    return np.tensordot(weights, blocks, 1)
 
 
 def with_interval(values: np.ndarray) -> dict[str, Any]:
