@@ -139,7 +139,7 @@ def test_reports_combine_without_running_again_and_a_failure_loses_nothing(frame
     earlier, new = json.loads((tmp_path / "both/report.json").read_text())["recordings"]
     assert earlier["world"] == offline[1]["world"]
     assert new["world"] is None
-    assert "3D ADE / damped" in said.out
+    assert "3D ADE / best" in said.out
     assert "absent.mp4 does not exist" in said.err
     assert main(["evaluate", str(video), "--out", str(tmp_path / "both")]) == 1
 
