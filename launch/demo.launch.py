@@ -2,12 +2,10 @@
 
 from launch import LaunchDescription
 
-from ego_forecast_ros.nodes.launching import CAMERA_SETTINGS, describe, node
+from ego_forecast_ros.nodes.launching import CAMERA_SETTINGS, NodeSpec, describe
 from ego_forecast_ros.settings import PlayerSettings
 
 
 def generate_launch_description() -> LaunchDescription:
-    player = node(
-        "player", PlayerSettings, hide=["scene", "recording", *CAMERA_SETTINGS], defaults={"scene": True, "loop": True}
-    )
-    return describe(player, recorded=True)
+    hidden = ["scene", "recording", *CAMERA_SETTINGS]
+    return describe([NodeSpec("player", PlayerSettings, hidden, {"scene": True, "loop": True})], recorded=True)

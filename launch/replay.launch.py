@@ -2,9 +2,9 @@
 
 from launch import LaunchDescription
 
-from ego_forecast_ros.nodes.launching import describe, node
+from ego_forecast_ros.nodes.launching import NodeSpec, describe
 from ego_forecast_ros.settings import PlayerSettings
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(node("player", PlayerSettings, hide=["scene"]), recorded=True)
+    return describe([NodeSpec("player", PlayerSettings, hidden=["scene"])], recorded=True)

@@ -1,0 +1,40 @@
+"""Become RViz, once the forecaster's outputs have named their frame. RViz cannot change its frame by itself."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from ament_index_python.packages import get_package_prefix
+from sensor_msgs.msg import PointCloud2
+
+from ego_forecast_ros.nodes.base import STOP_SIGNALS, BaseNode, run_node
+from ego_forecast_ros.settings import FORECASTER_NAME
+
+
+class FrameListener(BaseNode):
+    def __init__(self, heard: list[str]) -> None:
+        super().__init__("ego_rviz")
+        self._heard = heard
+        self.create_subscription(PointCloud2, f"{FORECASTER_NAME}/points", self._on_points, 1)
+        self.get_logger().info("RViz opens once the camera has a pose, whose frame it will show")
+
+    def _on_points(self, cloud: PointCloud2) -> None:
+        if cloud.width:  # it is empty without a pose
+            self._heard.append(cloud.header.frame_id)
+            self.stopping.set()
+
+
+def main() -> int:
+    frames: list[str] = []
+    status = run_node(lambda: FrameListener(frames))
+    if frames:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)  # RViz would inherit that they are ignored
+        rviz = Path(get_package_prefix("rviz2"), "lib", "rviz2", "rviz2")
+        os.execv(rviz, [str(rviz), "-f", frames[0], *sys.argv[1:]])
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,57 @@
+# Every parameter of the forecaster and the camera, at its default. Copy this file, keep the lines that you change, and:
+#   ros2 launch ego_forecast live.launch.py params_file:=FILE
+# An argument on the command line wins over the file.
+
+/**/ego_forecast:
+  ros__parameters:
+    # pass JPEG colour and lossless PNG depth, as between machines
+    compressed: false
+    # whose topic names to use: default, realsense, d435, d455, d405, orbbec, zed, oak
+    driver: "default"
+    # colour images
+    color_topic: "/camera/camera/color/image_raw"
+    # depth images
+    depth_topic: "/camera/camera/aligned_depth_to_color/image_raw"
+    # the colour camera's calibration
+    camera_info_topic: "/camera/camera/color/camera_info"
+    # a name for the odometry's own frame, which nothing else may use
+    odom_frame: "ego_odom"
+    # connect odom_frame to the camera in TF
+    publish_tf: true
+    # auto or cpu or cuda
+    device: "auto"
+    # a trained folder, or an authors' USST .pth, to use in place of shipped weights
+    models: ""
+    # features or open3d
+    odometry: "features"
+    # head poses, as Odometry or PoseStamped, to use in place of odometry
+    pose_topic: ""
+    # x y z qx qy qz qw of the optical frame, in the frame that pose_topic tracks
+    mount: "0 0 0 0 0 0 1"
+    # a YAML file that places a printed marker in the robot's frame
+    marker: ""
+    # a YAML file of boxes and spheres to watch
+    zones: ""
+    # learn the wearer from each forecast's outcome
+    adapt: true
+    # an .npz of what was learned: loaded at the start, saved at the end
+    profile: ""
+    # configure and activate without a lifecycle manager
+    autostart: true
+    # warn when the camera's stamps disagree with this machine's clock
+    check_clock: true
+
+/**/ego_camera:
+  ros__parameters:
+    # pass JPEG colour and lossless PNG depth, as between machines
+    compressed: false
+    # which RealSense to open; empty takes the first
+    serial: ""
+    # pixels
+    width: 640
+    # pixels
+    height: 480
+    # frames per second
+    fps: 30
+    # a RealSense SDK recording to play in place of a camera
+    playback: ""
