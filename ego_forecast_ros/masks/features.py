@@ -81,7 +81,10 @@ class PastFeatures:
 
     def step(self, stamp_ns: int, hands: Hands, flow: np.ndarray) -> list[Any]:
         """Return six arrays (4, 48, 64): the moving average, and then the features at each of PAST_AGES_STEPS."""
-        features = frame_features(hands, flow)
+        return self.add(stamp_ns, frame_features(hands, flow))
+
+    def add(self, stamp_ns: int, features: np.ndarray) -> list[Any]:
+        """`step`, from features that are already made."""
         average = self._moving_average.step(stamp_ns, features)
         window = self._window.add(stamp_ns, self._hold(features))
         return [average, *window]

@@ -18,7 +18,7 @@ class RecentAverageRule:
 
     def __init__(self) -> None:
         self._recent: deque[tuple[int, np.ndarray]] = deque()
-        self._sum = np.zeros(0)
+        self._sum: np.ndarray = np.zeros(0)
 
     def step(self, stamp_ns: int, mask: np.ndarray) -> np.ndarray:
         """Take every frame's mask (48, 64) of either hand, from 0 to 1. The forecast is the same for any horizon."""
@@ -31,5 +31,8 @@ class RecentAverageRule:
         while stamp_ns - self._recent[0][0] > SPAN_S * NS_PER_S:
             self._sum -= self._recent.popleft()[1]
         mean = (self._sum / len(self._recent)).astype(np.float32)
-        mixed = CURRENT_WEIGHT * mask + (1 - CURRENT_WEIGHT) * mean
-        return cv2.GaussianBlur(mixed, (0, 0), BLUR_STD_CELLS)
+        return blur(CURRENT_WEIGHT * mask + (1 - CURRENT_WEIGHT) * mean)
+
+
+def blur(mask: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(mask, (0, 0), BLUR_STD_CELLS)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import check_rgb, check_stamp
+from ego_forecast_ros.images.evidence import ImageEvidence
 from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.networks.weights import Models
 from ego_forecast_ros.runtimes.select import Network, load_networks
@@ -16,8 +17,9 @@ from ego_forecast_ros.settings import DEFAULT_DEVICE
 from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.trajectories.adaptation import Adapter, Skill
 from ego_forecast_ros.trajectories.history import MAX_IMAGE_SPEED_GAIN_PER_S, MAX_SPEED_GAIN_M_S, History
+from ego_forecast_ros.trajectories.image_adaptation import ImageAdapter
 from ego_forecast_ros.trajectories.paper import PaperPredictor
-from ego_forecast_ros.trajectories.profile import Profile, load_profile
+from ego_forecast_ros.trajectories.profile import Learned, Profile, load_profile
 from ego_forecast_ros.trajectories.realtime import RealtimePredictor
 from ego_forecast_ros.trajectories.types import TrackState, Trajectories
 
@@ -36,7 +38,8 @@ def _predictor(network: Network, adapter: Adapter | None = None) -> RealtimePred
 class TrajectoryForecaster:
     """Forecast both palms from any source of head poses and palm positions, such as a headset.
 
-    With `adapt`, a `realtime` model adapts to the wearer by comparing each forecast with its outcome.
+    With `adapt`, a `realtime` model adapts to the wearer by comparing each forecast with its outcome. The profile
+    also carries `image_evidence`, which a `Forecaster`'s palms in the image and future masks learn into.
     """
 
     def __init__(
@@ -62,9 +65,9 @@ class TrajectoryForecaster:
 
     def copy_profile(self) -> Profile:
         """Take a quick copy of what has been learned, between steps. Any thread may then `write` it."""
-        return Profile.of(self._require_adapter())
+        return Profile.of(Learned(self._require_adapter(), self.image_evidence))
 
-    def read_profile(self, path: str | PathLike[str]) -> Adapter:
+    def read_profile(self, path: str | PathLike[str]) -> Learned:
         """Prepare a profile for `use_profile`. This is slow, and may run in another thread while steps go on."""
         self._require_adapter()
         network = self._network
@@ -73,14 +76,17 @@ class TrajectoryForecaster:
             network = OnnxNetwork(network.weights)
         return load_profile(Path(path).expanduser(), network)
 
-    def use_profile(self, adapter: Adapter) -> None:
+    def use_profile(self, learned: Learned) -> None:
         """Switch at once to a profile from `read_profile`, between steps. The tracks so far are forgotten."""
         self._require_adapter()
-        self._start(adapter)
+        self._start(*learned)
 
     def reset_profile(self) -> None:
         """Forget what was learned about the wearer, and the tracks so far."""
-        self._start(Adapter() if self._adapt else None)
+        if self._adapt:
+            self._start(Adapter(), ImageEvidence())
+        else:
+            self._start(None, None)
 
     def restart(self) -> None:
         """Forget the tracks so far, as when the world frame changes."""
@@ -128,7 +134,8 @@ class TrajectoryForecaster:
         check_rgb(rgb)
         return Picture(rgb)
 
-    def _start(self, adapter: Adapter | None) -> None:
+    def _start(self, adapter: Adapter | None, image_evidence: ImageEvidence | None) -> None:
+        self.image_evidence = image_evidence
         self._usst = _predictor(self._network, adapter)
         self._history = History(MAX_SPEED_GAIN_M_S, self._usst.forget)
 
@@ -144,12 +151,18 @@ class ImageForecaster:
     def __init__(self, network: Network) -> None:
         self._usst = _predictor(network)
         self._history = History(MAX_IMAGE_SPEED_GAIN_PER_S, self._usst.forget)
+        self._adapter = ImageAdapter(self._history) if network.weights.preset == "realtime" else None
 
     @stage("2D trajectories")
-    def step(self, stamp_ns: int, palms: np.ndarray, picture: Picture | None = None) -> np.ndarray:
-        """Map palms (2, 2) to offsets (2, 30, 2), all in normalised image coordinates."""
+    def step(
+        self, stamp_ns: int, palms: np.ndarray, picture: Picture | None = None, evidence: ImageEvidence | None = None
+    ) -> np.ndarray:
+        """Map palms (2, 2) to offsets (2, 30, 2), in normalised image coordinates. With `evidence`, learn and adapt."""
         self._history.push(stamp_ns, palms)
-        return self._usst.in_image(stamp_ns, self._history.sample(), picture)
+        offsets = self._usst.in_image(stamp_ns, self._history.sample(), picture)
+        if self._adapter and evidence:
+            return self._adapter.step(stamp_ns, palms, offsets, evidence)
+        return offsets
 
 
 def _track_state(has_forecast: bool, palm_m: np.ndarray) -> TrackState:

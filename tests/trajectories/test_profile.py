@@ -22,6 +22,15 @@ SAVED = {
     "log_sizes": np.linspace(-1.5, 2, 30),
     "evidence": np.tile(np.eye(4, 5), (30, 1, 1)),
 }
+# What version 2 adds.
+IN_IMAGE = {
+    "palm_evidence": np.eye(6, 36),
+    "mask_evidence": np.tile(np.eye(4, 5), (3, 1, 1)),
+    "palm_outcomes": np.array(7.5),
+    "mask_overlaps": np.full((2, 3), 40.0),
+    "mask_areas": np.full((2, 3), 90.0),
+}
+CURRENT = SAVED | {"format_version": 2} | IN_IMAGE
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +44,16 @@ def path(tmp_path_factory):
 
 
 @pytest.mark.parametrize("samples", [0, 13])
-def test_a_stored_profile_is_read_and_written_whole(forecaster, tmp_path, samples):
-    saved = SAVED | {name: SAVED[name][:samples] for name in ("features", "futures")}
+@pytest.mark.parametrize("stored", [SAVED, CURRENT], ids=["version 1", "version 2"])
+def test_a_stored_profile_is_read_and_written_whole(forecaster, tmp_path, stored, samples):
+    saved = stored | {name: SAVED[name][:samples] for name in ("features", "futures")}
     np.savez(tmp_path / "old.npz", **saved)
     forecaster.load_profile(tmp_path / "old.npz")
     forecaster.save_profile(tmp_path / "new.npz")
     with np.load(tmp_path / "new.npz") as written:
-        assert list(written) == list(saved)
-        for name, value in saved.items():
+        assert list(written) == list(CURRENT)
+        nothing_learned = {name: 0 * array for name, array in IN_IMAGE.items()}
+        for name, value in (nothing_learned | saved | {"format_version": 2}).items():
             np.testing.assert_array_equal(written[name], value, strict=True)
 
 
@@ -50,12 +61,12 @@ def test_reading_never_runs_a_network_that_threads_cannot_share(path):
     (usst,), _ = load_networks(["usst"], "cpu")
     on_gpu = Mock(weights=usst.weights)
     np.savez(path, **SAVED)
-    assert len(TrajectoryForecaster(network=on_gpu).read_profile(path).memory) == 13
+    assert len(TrajectoryForecaster(network=on_gpu).read_profile(path).adapter.memory) == 13
     on_gpu.assert_not_called()
 
 
 BAD_ARRAYS = [
-    *((name, npy_header((10**13,))) for name in SAVED),
+    *((name, npy_header((10**13,))) for name in CURRENT),
     ("features", npy_header((10**9, 48, 30), "<f2")),
     ("features", np.full((13, 48, 30), 1e30)),
     ("features", np.full((13, 48, 30), 89.0)),
@@ -64,12 +75,15 @@ BAD_ARRAYS = [
     ("count", -150),
     ("log_sizes", np.full(30, -50.0)),
     ("evidence", -SAVED["evidence"]),
+    ("palm_evidence", -IN_IMAGE["palm_evidence"]),
+    ("mask_evidence", IN_IMAGE["mask_evidence"] * np.nan),
+    ("palm_outcomes", -1.0),
 ]
 
 
 @pytest.mark.parametrize(("name", "array"), BAD_ARRAYS, ids=[name for name, _ in BAD_ARRAYS])
 def test_an_array_that_was_never_learned_is_refused_by_name(forecaster, path, name, array):
-    path.write_bytes(npz_bytes(SAVED | {name: array}))
+    path.write_bytes(npz_bytes(CURRENT | {name: array}))
     assert f"is not a wearer's profile: `{name}`" in refusal(forecaster.load_profile, path, MAX_BYTES)
 
 
