@@ -20,6 +20,7 @@ DECAYS = (0, 0.7, 0.8, 0.9, 0.95, 1)  # from holding still to constant velocity;
 # Scoring starts once the forecasts have this much of a past.
 PALM_PAST_FRAMES = 10
 MASK_PAST_FRAMES = 30
+CLIP_GAP_S = 1  # so that the baselines' recent average starts afresh in each clip
 
 
 def read_labels(path):
@@ -48,6 +49,7 @@ def score(data):
         true_palms_px, true_masks = read_labels(path)
         forecaster = Forecaster()
         seen_px = []
+        scored_s += CLIP_GAP_S
         for index, frame in enumerate(open_recording(path.with_suffix(".mp4"))):
             result = forecaster.step(frame)
             seen_px.append(result.palms_px)
@@ -56,10 +58,9 @@ def score(data):
             # An unknown velocity stays NaN, which leaves that hand's sample out for every method.
             velocities_px = (seen_px[-1] - seen_px[-1 - VELOCITY_SPAN_STEPS]) / VELOCITY_SPAN_STEPS
             errors.append(palm_errors(result, velocities_px, true_palms_px, index) / frame.size[0])
-            if len(seen_px) < MASK_PAST_FRAMES:
-                continue
             scored_s += 1 / STEP_HZ
-            outcomes = [true_masks.get(index + step) for step in MASK_HORIZON_STEPS]
+            is_scored = len(seen_px) >= MASK_PAST_FRAMES
+            outcomes = [true_masks.get(index + step) if is_scored else None for step in MASK_HORIZON_STEPS]
             velocities = np.nan_to_num(velocities_px / frame.size)
             statistics.add(scored_s, result.future_masks.sum(1), masks_on_grid(result.hand_mask), velocities, outcomes)
     return statistics, np.concatenate(errors, 1)
