@@ -12,7 +12,7 @@ from ego_forecast_ros.geometry.camera import Intrinsics, normalise_px
 from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.masks.head_motion import resize_maps
 from ego_forecast_ros.networks.shapes import GRID_SIZE
-from ego_forecast_ros.result import Result
+from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZONS_S
 from ego_forecast_ros.trajectories.types import TrackState
@@ -94,28 +94,29 @@ class FrameRecord:
         self.picture_intrinsics = intrinsics.resized((width, height), size) if intrinsics else None
 
 
-def record_from_result(frame: Frame, result: Result) -> FrameRecord:
-    forecast = result.trajectories
+def record_from_tracking(tracking: Tracking) -> FrameRecord:
+    """The part of a record that needs no image."""
+    forecast = tracking.trajectories
     states = tuple(state.label for state in forecast.states)
-    faults = frozenset(fault.cause for fault in result.faults)
-    if STALE in states:  # a frozen picture would make holding still look perfect
-        return FrameRecord(frame.stamp_ns, states, stages_ms=result.stages_ms, faults=faults)
-    # The `trajectories` topic carries a palm only with its forecast, and both sources must score alike.
-    palms_m = np.where(np.isnan(forecast.positions_m[:, 0]), np.nan, result.palms_m)
-    paths_px = np.concatenate([result.palms_px[:, None], result.future_palms_px], 1)
-    record = FrameRecord(
-        stamp_ns=frame.stamp_ns,
-        states=states,
-        paths_m=np.concatenate([palms_m[:, None], forecast.positions_m], 1),
-        covariances_m2=forecast.covariances_m2,
-        paths_in_image=normalise_px(paths_px, frame.size),
-        world_T_camera=result.world_T_camera,
-        masks=masks_on_grid(result.hand_mask),
-        future_masks=resize_maps(result.future_masks.sum(1), GRID_SIZE),
-        stages_ms=result.stages_ms,
-        faults=faults,
-    )
-    record.set_picture(frame.rgb, frame.intrinsics)
+    faults = frozenset(fault.cause for fault in tracking.faults)
+    record = FrameRecord(tracking.stamp_ns, states, stages_ms=tracking.stages_ms, faults=faults)
+    if record.is_live:  # a frozen picture would make holding still look perfect
+        # The `trajectories` topic carries a palm only with its forecast, and both sources must score alike.
+        palms_m = np.where(np.isnan(forecast.positions_m[:, 0]), np.nan, tracking.palms_m)
+        record.paths_m = np.concatenate([palms_m[:, None], forecast.positions_m], 1)
+        record.covariances_m2 = forecast.covariances_m2
+        record.world_T_camera = tracking.world_T_camera
+    return record
+
+
+def record_from_result(frame: Frame, result: Result) -> FrameRecord:
+    record = record_from_tracking(result)
+    if record.is_live:
+        paths_px = np.concatenate([result.palms_px[:, None], result.future_palms_px], 1)
+        record.paths_in_image = normalise_px(paths_px, frame.size)
+        record.masks = masks_on_grid(result.hand_mask)
+        record.future_masks = resize_maps(result.future_masks.sum(1), GRID_SIZE)
+        record.set_picture(frame.rgb, frame.intrinsics)
     return record
 
 
