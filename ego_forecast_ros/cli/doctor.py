@@ -16,7 +16,7 @@ from ego_forecast_ros.settings import CameraSettings
 SUMMARY = "check the install, weights, GPU, camera and transport"
 OK, WARN, FAIL = "ok", "warn", "FAIL"
 
-PACKAGES = ("numpy", "cv2", "onnxruntime", "rosbags", "mcap", "ruamel.yaml", "tqdm")
+PACKAGES = ("numpy", "av", "cv2", "onnxruntime", "rosbags", "mcap", "ruamel.yaml", "tqdm")
 ROS_PACKAGES = ("rclpy", "sensor_msgs", "nav_msgs", "diagnostic_msgs", "visualization_msgs", "std_srvs", "tf2_msgs")
 TEST_SCENE_S = 0.1
 MAX_DISPARITY_PX = 126  # how far a RealSense D400 searches, which sets its minimum range

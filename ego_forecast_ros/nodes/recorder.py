@@ -7,7 +7,7 @@ from sensor_msgs.msg import Image
 from ego_forecast_ros.drawing.viewer import Viewer
 from ego_forecast_ros.messages.images import decode_colour, stamp_of
 from ego_forecast_ros.nodes.base import BaseNode, run_node
-from ego_forecast_ros.recordings.results.video import VideoFile
+from ego_forecast_ros.recordings.results.video import VIEWING_CRF, VideoFile
 from ego_forecast_ros.settings import FORECASTER_NAME, RecorderSettings
 
 QUEUE_DEPTH = 10
@@ -18,7 +18,7 @@ class RecorderNode(BaseNode):
         super().__init__("ego_recorder")
         self.declare_settings(RecorderSettings)
         settings = self.read_settings(RecorderSettings)
-        self._video = VideoFile(Path(settings.video).expanduser()) if settings.video else None
+        self._video = VideoFile(Path(settings.video).expanduser(), VIEWING_CRF) if settings.video else None
         self._viewer = Viewer() if settings.show else None
         self.create_subscription(Image, f"{FORECASTER_NAME}/overlay", self._on_overlay, QUEUE_DEPTH)
 

@@ -58,8 +58,8 @@ def test_a_bag_with_two_cameras_lists_them_as_flags(bag, tmp_path):
 
 def test_a_video_keeps_its_timing(frames, tmp_path):
     read = list(open_recording(write_video(tmp_path / "clip é.mp4", frames[:20:2])))
-    assert_allclose([frame.stamp_ns for frame in read], [stamp(n) for n in range(19)], atol=1e4, rtol=0)
-    assert abs(read[18].rgb.astype(int) - frames[18].rgb).mean() < 6
+    assert_allclose([frame.stamp_ns for frame in read], [stamp(n) for n in range(0, 20, 2)], atol=1e4, rtol=0)
+    assert abs(read[9].rgb.astype(int) - frames[18].rgb).mean() < 6
     assert read[0].depth_m is None
 
 

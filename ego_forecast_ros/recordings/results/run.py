@@ -20,7 +20,7 @@ from ego_forecast_ros.recordings.results import table
 from ego_forecast_ros.recordings.results.arrays import ArrayFile
 from ego_forecast_ros.recordings.results.faults import FaultTable
 from ego_forecast_ros.recordings.results.topics import TopicRecorder
-from ego_forecast_ros.recordings.results.video import VideoFile
+from ego_forecast_ros.recordings.results.video import VIEWING_CRF, VideoFile
 from ego_forecast_ros.recordings.results.zones import ZoneTable
 from ego_forecast_ros.recordings.tum import tum_line
 from ego_forecast_ros.result import Result
@@ -85,7 +85,7 @@ class _Writers:
             return stack.enter_context((out_dir / name).open("x", encoding="utf-8"))
 
         workspace = forecaster.workspace
-        self._video: VideoFile = closed_later(VideoFile(out_dir / VIDEO_NAME))
+        self._video: VideoFile = closed_later(VideoFile(out_dir / VIDEO_NAME, VIEWING_CRF))
         self._arrays: ArrayFile = closed_later(ArrayFile(out_dir / ARRAYS_NAME))
         self._table = text_file(TABLE_NAME)
         self._table.write(table.HEADER)
