@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from ego_forecast_ros.drawing.hindsight import Hindsight, StampedPicture
 from ego_forecast_ros.drawing.overlay import draw_overlay
 from ego_forecast_ros.drawing.viewer import Viewer
 from ego_forecast_ros.forecaster import Forecaster
@@ -86,6 +87,8 @@ class _Writers:
 
         workspace = forecaster.workspace
         self._video: VideoFile = closed_later(VideoFile(out_dir / VIDEO_NAME, VIEWING_CRF))
+        self._hindsight = Hindsight()
+        stack.callback(lambda: self._add_to_video(self._hindsight.finish()))  # runs before the video is closed
         self._arrays: ArrayFile = closed_later(ArrayFile(out_dir / ARRAYS_NAME))
         self._table = text_file(TABLE_NAME)
         self._table.write(table.HEADER)
@@ -98,7 +101,7 @@ class _Writers:
     def add(self, frame: Frame, result: Result) -> None:
         overlay = draw_overlay(frame, result)
         self._arrays.add(result)
-        self._video.add(frame.stamp_ns, overlay)
+        self._add_to_video(self._hindsight.add(frame, result, overlay))
         self._table.write(table.table_rows(result))
         self._faults.add(result)
         if self._zones:
@@ -108,6 +111,10 @@ class _Writers:
         self._topics.add(frame, result, overlay)
         if self._viewer:
             self._viewer.show(overlay)
+
+    def _add_to_video(self, pictures: list[StampedPicture]) -> None:
+        for stamp_ns, picture in pictures:
+            self._video.add(stamp_ns, picture)
 
 
 def _paced(frames: Iterable[Frame]) -> Iterator[Frame]:
