@@ -28,7 +28,7 @@ def test_a_browser_plays_it_to_the_end_with_its_true_length_and_colours(tmp_path
             video.add(stamp(index), np.full((721, 1281, 3), colour, np.uint8))
     page = tmp_path / "page.html"
     page.write_text(PAGE % base64.b64encode(video.path.read_bytes()).decode())
-    offline = "--no-first-run --disable-background-networking --disable-component-update --disable-sync".split()
+    offline = ["--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
     options = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={tmp_path / 'profile'}", *offline]
     command = ["timeout", "120", browser, *options, "--enable-logging=stderr", page.as_uri()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
