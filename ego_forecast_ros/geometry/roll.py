@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.geometry.camera import Intrinsics
+from ego_forecast_ros.geometry.poses import Estimate
 
 # What one anticlockwise quarter turn of the picture does to a point in the optical frame.
 QUARTER_TURN = np.array([[0.0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
@@ -46,6 +47,9 @@ class Roll(IntEnum):
     def turn_image(self, image: np.ndarray) -> np.ndarray:
         return cv2.rotate(image, ROTATE_CODES[self]) if self else image
 
+    def turn_mask(self, mask: np.ndarray) -> np.ndarray:
+        return self.turn_image(mask.view(np.uint8)).view(bool)
+
     def turn_maps(self, maps: np.ndarray) -> np.ndarray:
         """Turn float maps (..., h, w) that span the whole image. They keep their shape, as a grid does."""
         if not self:
@@ -64,6 +68,10 @@ class Roll(IntEnum):
     def turn_pose(self, world_T_camera: np.ndarray) -> np.ndarray:
         """Return the pose of a camera, in the same place, that would take the turned picture."""
         return world_T_camera @ TURNS[self].T
+
+    def turn_estimate(self, camera: Estimate | None) -> Estimate | None:
+        """Its covariance is along the world's axes, and so stays as it is."""
+        return camera._replace(pose=self.turn_pose(camera.pose)) if camera and self else camera
 
     def turn_intrinsics(self, lens: Intrinsics, size: tuple[int, int]) -> Intrinsics:
         fx, fy = (lens.fy, lens.fx) if self % 2 else (lens.fx, lens.fy)
