@@ -1,11 +1,13 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 from ego_forecast_ros.evaluation.baselines import FORECAST
 from ego_forecast_ros.evaluation.report.figures import Scores
 from ego_forecast_ros.evaluation.report.plots import line_plot, stage_plot
+from ego_forecast_ros.evaluation.report.selection import MAX_DETAILED, MAX_LISTED, omission, worst
 from ego_forecast_ros.evaluation.report.tables import PARTS, Table, comparison, facts, table, title
 from ego_forecast_ros.evaluation.report.verdict import verdict
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
@@ -35,7 +37,8 @@ METHOD = (
     "sphere that holds 95% of its errors, chosen in hindsight. Only the 95% level is calibrated: real errors have "
     "heavier tails than a Gaussian. Masks are of either hand, on a 64x48 grid, at a probability of "
     f"{MASK_THRESHOLD}. The best baseline is the one that did best on that recording, at that horizon. The recent "
-    "average is the current mask, mixed with its mean over the last few seconds and blurred."
+    "average is the current mask, mixed with its mean over the last few seconds and blurred. Pooled figures "
+    "weigh every outcome alike, and their intervals come from resampling whole recordings."
 )
 PICTURES_KEY = (
     "Above: the forecast for the next second in the hand's colour, and the outcome in white. "
@@ -47,18 +50,28 @@ ERROR_UNITS = {"world": "cm", "image": "% of image"}
 ERROR_SCALE = 100
 
 
-def as_html(recordings: list[Scores]) -> str:
+def as_html(recordings: list[Scores], pooled: Sequence[Scores] = ()) -> str:
     elements = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">',
         f"<title>ego_forecast report</title><style>{STYLE}</style><h1>ego_forecast report</h1>",
     ]
+    for scores in pooled:
+        elements += _section(scores)
+    listed = worst(recordings, MAX_LISTED)
     if len(recordings) > 1:
-        elements += ["<h2>Side by side, one second ahead</h2>", _table(comparison(recordings))]
-    for scores in recordings:
+        elements += ["<h2>Side by side, one second ahead</h2>", *_omission(listed, recordings)]
+        elements.append(_table(comparison([*pooled, *listed])))
+    detailed = worst(recordings, MAX_DETAILED)
+    elements += _omission(detailed, recordings)
+    for scores in detailed:
         elements += _section(scores)
     elements.append(f"<h2>Method</h2><p>{escape(METHOD)}</p></html>")
     return "\n".join(elements)
+
+
+def _omission(shown: list[Scores], recordings: list[Scores]) -> list[str]:
+    return [f"<p>{escape(omission(shown, recordings))}</p>"] if len(shown) < len(recordings) else []
 
 
 def _section(scores: Scores) -> list[str]:
@@ -82,7 +95,7 @@ def _section(scores: Scores) -> list[str]:
 def _plots(scores: Scores, part: str) -> list[str]:
     figures = scores[part]
     plots = []
-    if part in ERROR_UNITS:
+    if "by_horizon" in figures:  # masks and pooled scores have no such curves
         unit = ERROR_UNITS[part]
         plots.append(line_plot("Error by horizon", figures["by_horizon"], "seconds ahead", unit, ERROR_SCALE))
         plots.append(
