@@ -8,8 +8,9 @@ from ego_forecast_ros.evaluation.datasets.labelled import FORMAT_VERSION, Labell
 from ego_forecast_ros.recordings.manifest import Manifest, flush_to_disk
 from ego_forecast_ros.recordings.provenance import Provenance
 from ego_forecast_ros.support.files import refuse_existing, replacing
-
-VALIDATION_EVERY = 5
+from ego_forecast_ros.training.labelling import review
+from ego_forecast_ros.training.labelling.splits import held_out
+from ego_forecast_ros.training.labelling.stills import Still, write_stills_index
 
 Entry = dict[str, Any]  # one clip, as the index lists it
 
@@ -21,20 +22,24 @@ class ClipSet:
     """
 
     def __init__(self, folder: Path, manifest: Manifest, inputs: list[Provenance]) -> None:
+        self.folder = folder
         self._manifest = manifest
         self._inputs = inputs
         self._index_path = folder / Labelled.marker
         self._clips_dir = folder / "clips"
+        self._review_dir = folder / review.FOLDER
         self.entries: list[Entry] = []
+        self.stills: list[Still] = []
         self._is_finished = False
         self.recordings_done = 0
         self.clips_of_current = 0  # already written from the recording after those
 
         state = manifest.read()
         if state is None:
-            refuse_existing(self._index_path, self._clips_dir)
-        elif state.outputs.get("clips") and self._clips_dir.exists():
+            refuse_existing(self._index_path, self._clips_dir, self._review_dir)
+        elif self._clips_dir.exists() if state.outputs.get("clips") else state.outputs.get("stills"):
             self.entries = state.outputs["clips"]
+            self.stills = [Still(*row) for row in state.outputs.get("stills", [])]
             self._is_finished = state.finished
             self.recordings_done = state.outputs["recordings_done"]
             self.clips_of_current = state.outputs["clips_of_current"]
@@ -44,7 +49,8 @@ class ClipSet:
             if not state.finished:
                 self._refuse_edited_index()
         else:
-            refuse_existing(self._index_path)
+            refuse_existing(self._index_path, self._review_dir)
+        if not self.entries:
             self._refuse_other_clips()
 
     def is_done(self) -> bool:
@@ -68,20 +74,30 @@ class ClipSet:
         self._save_progress()
         self.write_index()
 
-    def end_recording(self) -> None:
+    def end_recording(self, stills: list[Still]) -> None:
+        self.stills += stills
         self.recordings_done += 1
         self.clips_of_current = 0
         if self.entries:
             self._save_progress()
 
-    def finish(self) -> None:
+    def finish(self, scratch: Path) -> None:
+        """The review folder appears whole, and is never written again, because the user may edit it."""
         self._save_progress()
+        write_stills_index(self.folder, self.stills)
+        to_review = [still for still in self.stills if not still.no_hands]
+        if to_review and not self._review_dir.exists():
+            draft = scratch / review.FOLDER
+            review.write_review(self.folder, to_review, draft)
+            flush_to_disk(draft)
+            draft.rename(self._review_dir)
+        self.write_index()
         self._manifest.mark_finished()
 
     def write_index(self) -> None:
         """Does nothing if the index is up to date."""
         index = _index(self.entries)
-        if self.entries and self._read_index() != index:
+        if (self.entries or self.stills) and self._read_index() != index:
             with replacing(self._index_path) as file:
                 file.write(index)
 
@@ -90,6 +106,7 @@ class ClipSet:
             "recordings_done": self.recordings_done,
             "clips_of_current": self.clips_of_current,
             "clips": self.entries,
+            "stills": self.stills,
         }
         self._manifest.write_unfinished(self._inputs, progress)
 
@@ -107,11 +124,9 @@ class ClipSet:
 
 
 def _index(entries: list[Entry]) -> bytes:
-    """One clip in five validates, or the last if there are fewer. A single clip trains."""
-    period = max(min(VALIDATION_EVERY, len(entries)), 2)
     clips = []
-    for number, entry in enumerate(entries, start=1):
-        split = "train" if number % period else "val"
+    for entry, validates in zip(entries, held_out([entry.get("recording") for entry in entries]), strict=True):
+        split = "val" if validates else "train"
         clips.append(entry | {"split": split})
     index = {"format_version": FORMAT_VERSION, "labels": "model-labelled", "clips": clips}
     return f"{json.dumps(index, indent=1)}\n".encode()

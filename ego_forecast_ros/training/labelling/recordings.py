@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,18 +24,30 @@ from ego_forecast_ros.support.files import refuse_existing, replacing
 from ego_forecast_ros.support.process import progress
 from ego_forecast_ros.support.threads import prefetch
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ, is_contiguous
+from ego_forecast_ros.training.labelling import corrections, review
 from ego_forecast_ros.training.labelling.clip import label_clip
 from ego_forecast_ros.training.labelling.clip_set import ClipSet
+from ego_forecast_ros.training.labelling.options import DEFAULT_REVIEW_FRAMES
+from ego_forecast_ros.training.labelling.picking import FramePicker
+from ego_forecast_ros.training.labelling.stills import save_stills
 
 MAX_CLIP_S = 4.99  # just under 5 s, so that a clip at 30 Hz has 150 frames however its stamps are rounded
 MIN_CLIP_S = 2.1  # a second of past and a second of future, with a little to spare
 MAX_SIDE_PX = 640
+NO_HANDS_FRAMES = 60  # kept from each recording without hands; they cost the user nothing to label
 log = logging.getLogger(__name__)
 
 
 class TrackedFrame(NamedTuple):
     frame: Frame
     tracking: Tracking
+
+
+class Source(NamedTuple):
+    name: str
+    frames: Iterable[Frame]
+    still_count: int
+    no_hands: bool
 
 
 Clip = list[TrackedFrame]
@@ -47,11 +58,17 @@ def label_recordings(
     out_dir: Path,
     make_forecaster: Callable[[], Forecaster],
     inputs: list[Provenance] | None = None,
+    review_frames: int = DEFAULT_REVIEW_FRAMES,
+    without_hands: Sequence[Iterable[Frame]] = (),
 ) -> None:
-    """An interrupted run leaves a dataset of the finished clips. With `inputs`, one for each recording, it resumes."""
+    """An interrupted run leaves a dataset of the finished clips.
+
+    With `inputs`, one for each of `recordings` and then of `without_hands`, it resumes.
+    """
     if inputs is None:
         refuse_existing(out_dir / Labelled.marker)
     inputs = inputs or []
+    sources = _sources(recordings, without_hands, inputs, review_frames)
     manifest = Manifest(out_dir, "label")
     if ClipSet(out_dir, manifest, inputs).is_done():
         log.info("%s is already done", out_dir)
@@ -60,15 +77,54 @@ def label_recordings(
         clip_set = ClipSet(out_dir, manifest, inputs)  # read again, under the lock
         clip_set.write_index()
         counts: Counter[str] = Counter()
-        for recording in recordings[clip_set.recordings_done :]:
-            clips = filter(_is_worth_labelling, prefetch(_cut(progress(recording, "frames"), make_forecaster())))
-            # Tracking is deterministic, so a resumed recording is cut into the same clips.
-            for clip in islice(clips, clip_set.clips_of_current, None):
-                counts += _add_clip(clip, clip_set, scratch)
-            clip_set.end_recording()
-        if not clip_set.entries:
+        for source in sources[clip_set.recordings_done :]:
+            counts += _add_recording(source, make_forecaster(), clip_set, scratch)
+        if not (clip_set.entries or clip_set.stills):
             raise EgoForecastError(f"nothing to label: no hand is seen in any {MIN_CLIP_S} s of unbroken frames")
-        clip_set.finish()
+        clip_set.finish(scratch)
+    _report(clip_set, counts)
+
+
+def _sources(
+    recordings: Sequence[Iterable[Frame]],
+    without_hands: Sequence[Iterable[Frame]],
+    inputs: list[Provenance],
+    review_frames: int,
+) -> list[Source]:
+    """The frames to review are shared equally among the recordings with hands."""
+    sources = []
+    for index, frames in enumerate([*recordings, *without_hands]):
+        name = inputs[index]["recording"] if inputs else f"recording {index + 1}"
+        no_hands = index >= len(recordings)
+        still_count = NO_HANDS_FRAMES if no_hands else len(range(index, review_frames, len(recordings)))
+        sources.append(Source(name, frames, still_count, no_hands))
+    contradicted = {each.name for each in sources if each.no_hands} & {each.name for each in sources[: len(recordings)]}
+    if contradicted:
+        raise EgoForecastError(f"{min(contradicted)} is given both with hands and without")
+    return sources
+
+
+def _add_recording(source: Source, forecaster: Forecaster, clip_set: ClipSet, scratch: Path) -> Counter[str]:
+    """Stills are also picked from clips in which no hand is found, since those may be what needs correcting."""
+    counts: Counter[str] = Counter()
+    picker = FramePicker(source.still_count, source.no_hands)
+    clips_seen = 0
+    for clip in prefetch(_cut(progress(source.frames, "frames"), forecaster)):
+        is_long_enough = clip[-1].frame.stamp_ns - clip[0].frame.stamp_ns >= MIN_CLIP_S * NS_PER_S
+        if is_long_enough or source.no_hands:
+            picker.add_clip(*zip(*clip, strict=True))
+        if is_long_enough and not source.no_hands and _shows_a_palm(clip):
+            clips_seen += 1
+            # Tracking is deterministic, so a resumed recording is cut into the same clips.
+            if clips_seen > clip_set.clips_of_current:
+                counts += _add_clip(clip, source.name, clip_set, scratch)
+    number = clip_set.recordings_done + 1
+    clip_set.end_recording(save_stills(clip_set.folder, picker.picks(), source.name, number, source.no_hands))
+    return counts
+
+
+def _report(clip_set: ClipSet, counts: Counter[str]) -> None:
+    out_dir = clip_set.folder
     log.info(
         "wrote %d clips to %s: %d frames, %d with a palm, %d with one in 3D",
         counts["clips"],
@@ -77,6 +133,12 @@ def label_recordings(
         counts["with_palm"],
         counts["with_palm_in_3d"],
     )
+    if not clip_set.entries:
+        log.warning("no hand was found, so this set can train only the segmenter, from corrected frames")
+    if (out_dir / review.FOLDER).exists():
+        log.info(
+            "check the masks in %s; put corrected ones in %s", out_dir / review.FOLDER, out_dir / corrections.FOLDER
+        )
 
 
 def _cut(recording: Iterable[Frame], forecaster: Forecaster) -> Iterator[Clip]:
@@ -100,9 +162,8 @@ def _continues(clip: Clip, new: TrackedFrame) -> bool:
     return has_room and same_camera and same_pose_state and is_contiguous(last.frame.stamp_ns, new.frame.stamp_ns)
 
 
-def _is_worth_labelling(clip: Clip) -> bool:
-    long_enough = clip[-1].frame.stamp_ns - clip[0].frame.stamp_ns >= MIN_CLIP_S * NS_PER_S
-    return long_enough and any(np.isfinite(tracked.tracking.palms_px).any() for tracked in clip)
+def _shows_a_palm(clip: Clip) -> bool:
+    return any(np.isfinite(tracked.tracking.palms_px).any() for tracked in clip)
 
 
 def _downscaled(frame: Frame) -> Frame:
@@ -115,7 +176,7 @@ def _downscaled(frame: Frame) -> Frame:
     return Frame(frame.stamp_ns, shrink(frame.rgb, size), depth_m, intrinsics)
 
 
-def _add_clip(clip: Clip, clip_set: ClipSet, scratch: Path) -> Counter[str]:
+def _add_clip(clip: Clip, recording: str, clip_set: ClipSet, scratch: Path) -> Counter[str]:
     """Label a clip and add it to the set. Return its counts of frames."""
     frames, trackings = zip(*clip, strict=True)
     frame_indices, labels = label_clip(frames, trackings)
@@ -132,6 +193,7 @@ def _add_clip(clip: Clip, clip_set: ClipSet, scratch: Path) -> Counter[str]:
     first = frames[0]
     entry = {
         "name": name,
+        "recording": recording,
         "frames": len(frame_indices),
         "width": first.size[0],
         "height": first.size[1],

@@ -7,6 +7,7 @@ from ego_forecast_ros.networks.shapes import INPUT_SIZE
 from ego_forecast_ros.scene import textures
 from ego_forecast_ros.training.segmenter.backgrounds import random_crop
 from ego_forecast_ros.training.segmenter.data import BACKGROUND, LEFT, RIGHT, Example
+from ego_forecast_ros.training.segmenter.gloves import dye
 from ego_forecast_ros.training.segmenter.painting import blend, mottle, paste, saturation_matrix, square_kernel
 
 SHADOW_PROBABILITY = 0.5
@@ -28,15 +29,10 @@ SKIN_SATURATION_RANGE = (0.45, 1.2)
 GRIME_PROBABILITY = 0.15
 GRIME_LOG_STD = 0.18
 COARSE_CELLS = (24, 18)
-FINE_CELLS = (96, 72)
 
-GLOVE_PROBABILITY = 0.16
-GLOVE_CONTRAST_RANGE = (0.5, 1.1)
-PAINT_COLOUR_PROBABILITY = 0.6  # otherwise a glove has the vivid levels below, in any order
-VIVID_LEVELS = [40, 130, 220]
-VIVID_GAIN_RANGE = (0.7, 1.1)
-FINE_WEAVE_PROBABILITY = 0.5
-MAX_WEAVE_LOG_STD = 0.2
+GLOVE_PROBABILITY = 0.4
+LONG_GLOVE_PROBABILITY = 0.3
+LONG_GLOVE_KERNEL_RANGE_PX = (1, 4)
 LARGE_HAND_PX = 14  # from palm to wrist; a larger hand's glove is thicker
 
 SLEEVE_PROBABILITY = 0.2
@@ -74,9 +70,12 @@ def paste_hands(
         hands_rgb = mottle(hands_rgb, rng, COARSE_CELLS, GRIME_LOG_STD)
     image = paste(hands_rgb, image, on_hands)
 
-    glove = _glove_texture(hands_rgb, mask, rng) if rng.random() < GLOVE_PROBABILITY else None
+    glove = dye(hands_rgb, mask, rng) if rng.random() < GLOVE_PROBABILITY else None
+    if glove is not None and _covers_forearms(example, rng):
+        kernel = square_kernel(int(rng.integers(*LONG_GLOVE_KERNEL_RANGE_PX)))
+        return paste(glove, image, cv2.dilate(mask, kernel) > 0)
     sleeve_probability = SLEEVE_PROBABILITY if glove is None else SLEEVE_PROBABILITY_WITH_GLOVES
-    cloth = _cloth_texture(backgrounds, rng) if rng.random() < sleeve_probability else None
+    cloth = cloth_texture(backgrounds, rng) if rng.random() < sleeve_probability else None
     return _add_clothing(example, image, glove, cloth, rng)
 
 
@@ -97,27 +96,17 @@ def _recolour_skin(rgb: np.ndarray, mask: np.ndarray, rng: np.random.Generator) 
     return cv2.transform(rgb, np.diag(tint * gain) @ saturation)
 
 
-def _glove_texture(rgb: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The hands' own shading, in one colour and with a weave."""
-    blur_px = int(rng.integers(1, 4))
-    grey = cv2.blur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (blur_px, blur_px))
-    relative_levels = np.arange(256) / (cv2.mean(grey, mask)[0] + 1)
-    shading = relative_levels[:, None, None] ** rng.uniform(*GLOVE_CONTRAST_RANGE)
-    if rng.random() < PAINT_COLOUR_PROBABILITY:
-        colour = textures.paint(rng)
-    else:
-        colour = rng.permutation(VIVID_LEVELS) * rng.uniform(*VIVID_GAIN_RANGE)
-    glove = cv2.LUT(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), textures.to_bytes(shading * colour))
-    weave_cells = FINE_CELLS if rng.random() < FINE_WEAVE_PROBABILITY else COARSE_CELLS
-    return mottle(glove, rng, weave_cells, rng.uniform(0, MAX_WEAVE_LOG_STD))
+def _covers_forearms(example: Example, rng: np.random.Generator) -> bool:
+    """Whether gloves reach as far as the masks do. They must if the wrists are unknown."""
+    return rng.random() < LONG_GLOVE_PROBABILITY or bool(np.isnan(example.wrists_px).all())
 
 
-def _cloth_texture(backgrounds: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+def cloth_texture(backgrounds: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """One colour, with a background's brightness as a faint pattern, and with folds."""
     contrast = rng.uniform(0, MAX_PATTERN_CONTRAST)
-    dye = np.column_stack([np.full((3, 3), contrast), textures.paint(rng) - TYPICAL_RGB_SUM * contrast])
+    tint = np.column_stack([np.full((3, 3), contrast), textures.paint(rng) - TYPICAL_RGB_SUM * contrast])
     fold_cells = (int(rng.integers(*FOLD_CELLS_RANGE)), int(rng.integers(*FOLD_CELLS_RANGE)))
-    cloth = cv2.transform(random_crop(backgrounds, rng), dye)
+    cloth = cv2.transform(random_crop(backgrounds, rng), tint)
     return mottle(cloth, rng, fold_cells, rng.uniform(*FOLD_LOG_STD_RANGE))
 
 

@@ -7,7 +7,10 @@ import numpy as np
 
 from ego_forecast_ros.training.segmenter.appearance import paste_hands
 from ego_forecast_ros.training.segmenter.backgrounds import random_backdrop, random_crop
-from ego_forecast_ros.training.segmenter.data import BACKGROUND, STRANGER, Example
+from ego_forecast_ros.training.segmenter.bystanders import Person, paste_person
+from ego_forecast_ros.training.segmenter.data import BACKGROUND, BYSTANDER, STRANGER, Example
+from ego_forecast_ros.training.segmenter.figures import Figure, draw_figure
+from ego_forecast_ros.training.segmenter.gloves import dye
 from ego_forecast_ros.training.segmenter.painting import SIZE, blend, random_blob
 from ego_forecast_ros.training.segmenter.photometric import degrade
 from ego_forecast_ros.training.segmenter.viewpoint import random_view
@@ -15,6 +18,11 @@ from ego_forecast_ros.training.segmenter.viewpoint import random_view
 # One draw decides both of these, so an example without the wearer always has a new background.
 NEW_BACKGROUND_PROBABILITY = 0.6
 NO_WEARER_PROBABILITY = 0.08
+NO_WEARER_PROBABILITY_WITH_PERSON = 0.35
+
+# A dyed part of the background shows the network that a glove's colour does not make a hand.
+DYED_PATCH_PROBABILITY = 0.3
+DYED_PATCH_SIZE_PX = 150
 
 GENTLE_ROTATION_STD_DEG = 8
 ROTATION_STD_DEG = 14
@@ -34,32 +42,53 @@ HALF_OPAQUE = 127
 
 
 def augment(
-    wearer: Example, stranger: Example, backgrounds: list[np.ndarray], rng: np.random.Generator, gentle: bool = False
+    wearer: Example,
+    stranger: Example,
+    backgrounds: list[np.ndarray],
+    rng: np.random.Generator,
+    gentle: bool = False,
+    person: Person | Figure | None = None,
 ) -> Example:
     """Return a random variation of `wearer`. Sometimes the hands of `stranger` are added as someone else's.
 
     `gentle` keeps the light mild, and the hands about where they were, which is a cue to their side.
+    A `person` goes behind the hands.
     """
     background_draw = rng.random()
     rotation_deg = rng.normal(0, _rotation_std_deg(rng, gentle))
     example = random_view(wearer, rng, rotation_deg, gentle=gentle)
     labels = example.labels
     image = random_backdrop(backgrounds, rng) if background_draw < NEW_BACKGROUND_PROBABILITY else example.rgb
-    if background_draw < NO_WEARER_PROBABILITY:
+    if background_draw < (NO_WEARER_PROBABILITY_WITH_PERSON if person else NO_WEARER_PROBABILITY):
         labels[:] = BACKGROUND
+    if rng.random() < DYED_PATCH_PROBABILITY:
+        patch = random_blob(rng, rng.random(2) * SIZE, DYED_PATCH_SIZE_PX)
+        image = blend(dye(image, patch, rng), image, patch)
 
+    on_person = np.zeros(labels.shape, bool)
     on_stranger = np.zeros(labels.shape, bool)
-    if rng.random() < STRANGER_PROBABILITY:
+    if isinstance(person, Person):
+        image, on_person = paste_person(person, image, rng)
+    if isinstance(person, Figure):
+        image, on_stranger = draw_figure(person, image, backgrounds, rng)
+    elif rng.random() < STRANGER_PROBABILITY:
         image, on_stranger = _add_stranger(image, stranger, backgrounds, rng)
     if labels.any():
         image = paste_hands(example, image, backgrounds, rng)
     labels[on_stranger & (labels == BACKGROUND)] = STRANGER
+    labels[on_person & (labels == BACKGROUND)] = BYSTANDER
 
     if rng.random() < OCCLUDER_PROBABILITY:
         occluder = random_blob(rng, _occluder_centre_px(example.palms_px, rng), OCCLUDER_SIZE_PX)
         image = blend(random_crop(backgrounds, rng), image, occluder)
         labels[occluder > HALF_OPAQUE] = BACKGROUND
     return Example(degrade(image, rng, gentle), labels, example.palms_px)
+
+
+def vary_slightly(example: Example, rng: np.random.Generator) -> Example:
+    """Another view of the same hands in the same scene, in mild light."""
+    view = random_view(example, rng, rng.normal(0, GENTLE_ROTATION_STD_DEG), gentle=True)
+    return Example(degrade(view.rgb, rng, gentle=True), view.labels, view.palms_px)
 
 
 def _rotation_std_deg(rng: np.random.Generator, gentle: bool) -> float:

@@ -47,9 +47,9 @@ SKIN_PATTERN_CONTRAST = 0.1
 SKIN_PATTERN_LEVEL = 30  # about what that pattern adds to each channel
 
 
-def read_photos(root: Path) -> list[np.ndarray]:
+def read_photos(folder: Path) -> list[np.ndarray]:
     photos = []
-    for path in sorted((root / PHOTOS_FOLDER).rglob("*.jpg")):
+    for path in sorted(folder.rglob("*.jpg")):
         bgr = cv2.imread(str(path))
         if bgr is None:
             raise EgoForecastError(f"cannot read {path} as a picture")

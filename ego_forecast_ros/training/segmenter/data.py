@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.evaluation.datasets.base import Dataset, expecting
+from ego_forecast_ros.evaluation.datasets.base import Dataset
 from ego_forecast_ros.evaluation.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.evaluation.datasets.labelled import Labelled
+from ego_forecast_ros.networks.shapes import INPUT_SIZE
 from ego_forecast_ros.recordings.video import read_video
+from ego_forecast_ros.support.npz import NpzReader, open_npz
 from ego_forecast_ros.training.segmenter.painting import remove_thin_parts
 
 # The values in a label image.
@@ -19,11 +21,14 @@ LEFT = 1
 RIGHT = 2
 UNSURE = 3  # left out of the loss
 STRANGER = 4  # someone else's hand
+BYSTANDER = 5  # anywhere in a picture of someone else: perhaps a hand, but not the wearer's
 
 UNKNOWN_PX = np.full((2, 2), np.nan)
 TAUGHT_FOLDER = "video/taught"
 OWN_CLIP_STRIDE = 8  # uses a user's clips about as sparsely as the corpus is labelled
-# Among MediaPipe's 21 landmarks.
+MAX_LABELLED_FRAMES = 2000  # of one clip
+# MediaPipe's landmarks.
+LANDMARK_COUNT = 21
 WRIST = 0
 MIDDLE_KNUCKLE = 9
 
@@ -73,9 +78,9 @@ def read_clip(dataset: Dataset, labels_path: Path) -> list[Example]:
 
 def _read_own_clip(labels_path: Path) -> list[Example]:
     """Read a clip from `ego-forecast label`."""
-    with expecting(labels_path, "a clip's labels"), np.load(labels_path) as data:
-        masks = data["masks"]
-        palms_px = data["palms_px"]
+    with open_npz(labels_path, "a clip's labels") as data:
+        masks = data.rows("masks", INPUT_SIZE[::-1], MAX_LABELLED_FRAMES)
+        palms_px = data.numbers("palms_px", (len(masks), 2, 2))
     rows = list(zip(read_video(labels_path.with_suffix(".mp4")), masks, palms_px, strict=False))
     examples = []
     for frame, mask, frame_palms_px in rows[::OWN_CLIP_STRIDE]:
@@ -85,9 +90,10 @@ def _read_own_clip(labels_path: Path) -> list[Example]:
 
 
 def _read_corpus_clip(labels_path: Path) -> list[Example]:
-    with expecting(labels_path, "frame, mask, palm_px and landmarks_px"), np.load(labels_path) as data:
-        indices, masks, palms_px, landmarks_px = (data[key] for key in ("frame", "mask", "palm_px", "landmarks_px"))
-    images = _read_frames(labels_path.with_suffix(".mp4"), indices)
+    with open_npz(labels_path, "a clip's masks, palms and landmarks") as data:
+        images, masks = _read_masked_frames(data, labels_path.with_suffix(".mp4"))
+        palms_px = data.numbers("palm_px", (len(images), 2, 2))
+        landmarks_px = data.numbers("landmarks_px", (len(images), 2, LANDMARK_COUNT, 2))
     clip = [Example(*row) for row in zip(images, masks, palms_px, landmarks_px[:, :, WRIST], strict=True)]
     _ignore_sleeves(clip)
     for example, both_hands_px in zip(clip, landmarks_px, strict=True):
@@ -99,14 +105,19 @@ def _read_corpus_clip(labels_path: Path) -> list[Example]:
 
 def read_taught_clip(labels_path: Path, video_path: Path) -> list[Example]:
     """Read what `ego-forecast teach` wrote."""
-    with expecting(labels_path, "frame and mask"), np.load(labels_path) as data:
-        indices = data["frame"]
-        masks = data["mask"]
-    return [Example(*row) for row in zip(_read_frames(video_path, indices), masks, strict=True)]
+    with open_npz(labels_path, "a clip's masks") as data:
+        return [Example(*row) for row in zip(*_read_masked_frames(data, video_path), strict=True)]
 
 
-def _read_frames(video_path: Path, indices: np.ndarray) -> list[np.ndarray]:
-    return [frame.rgb for index, frame in enumerate(read_video(video_path)) if index in indices]
+def _read_masked_frames(data: NpzReader, video_path: Path) -> tuple[list[np.ndarray], np.ndarray]:
+    """The frames of a video that have masks, and those masks."""
+    indices = data.rows("frame", (), MAX_LABELLED_FRAMES)
+    images = [frame.rgb for index, frame in enumerate(read_video(video_path)) if index in indices]
+    if len(images) != len(indices):
+        raise EgoForecastError(f"{video_path} has only {len(images)} of its {len(indices)} frames")
+    if not images:
+        return [], np.empty(0, np.uint8)
+    return images, data.numbers("mask", (len(images), *images[0].shape[:2]))
 
 
 def _ignore_missed_forearm(example: Example, label: int, wrist_px: np.ndarray, knuckle_px: np.ndarray) -> None:

@@ -1,40 +1,50 @@
 """Train the hand segmenter from an ImageNet trunk, fine-tune it, or prune it."""
 
+import logging
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import rescale_px
-from ego_forecast_ros.images.sampling import shrink
-from ego_forecast_ros.networks.segmenter import HAND, SIDE, Segmenter
+from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.training.export import export
 from ego_forecast_ros.training.loop import fit, gradient_step, warm_cosine
 from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
-from ego_forecast_ros.training.segmenter.data import LEFT, RIGHT, UNSURE, Example, find_clips, read_clip
-from ego_forecast_ros.training.segmenter.losses import label_losses
+from ego_forecast_ros.training.segmenter.data import Example
+from ego_forecast_ros.training.segmenter.losses import label_losses, retention_loss
 from ego_forecast_ros.training.segmenter.pruning import PRUNED_WIDTHS, distillation_losses, prune
+from ego_forecast_ros.training.segmenter.renders import render_bare_hands
 from ego_forecast_ros.training.segmenter.sampler import Sampler
+from ego_forecast_ros.training.segmenter.scores import comparison, score
+from ego_forecast_ros.training.segmenter.sources import Examples, read_examples
 from ego_forecast_ros.training.segmenter.trunk import load_pretrained_trunk
 
 CONFIG = {"widths": [64, 32, 16], "outputs": 4}
-VALIDATION_STRIDE = 3
 
 # These settings are empirical.
 STEPS = 24_000
 BATCH_SIZE = 16
 FROZEN_BLOCKS = 4
 TRUNK_RATE = 4e-4
+TRUNK_RATE_WITH_RETENTION = 1.2e-3  # other people, and hands that were missed, take new features
 DECODER_RATE = 3e-3
 WEIGHT_DECAY = 0.02
 PRUNING_BATCHES = 96  # whose activations decide which channels to keep
 DISTILLATION_STEPS = 7000
 DISTILLATION_RATE = 2e-3
+
+# Learning from few people or frames costs accuracy elsewhere, so the result is averaged with the starting weights
+# (Wortsman et al., 2022).
+FINE_TUNED_WEIGHT = 0.7
+BARE_HANDS_ROOMS = 4
+
+log = logging.getLogger(__name__)
 
 Losses = tuple[Tensor, dict[str, Tensor]]  # the total, and its parts by name
 
@@ -43,12 +53,11 @@ def train_segmenter(run: Run) -> None:
     rng = run.rng()
     pruning = run.options.prune
     steps = (run.options.steps or DISTILLATION_STEPS) if pruning else run.steps(STEPS)
-    _, held_out = find_clips(run.dataset, "*.npz")
     network, config = run.network(Segmenter, CONFIG)
     if pruning and "expanded" in config:
         raise EgoForecastError(f"{run.start} is already pruned")
-    validation = [example for path in held_out for example in read_clip(run.dataset, path)[::VALIDATION_STRIDE]]
-    sampler = Sampler(run, steps, rng)
+    examples = read_examples(run.dataset)
+    sampler = Sampler(run, examples, steps, rng)
 
     if not run.start:
         load_pretrained_trunk(network)
@@ -56,6 +65,8 @@ def train_segmenter(run: Run) -> None:
     if run.start:
         sampler.add_hard_negatives(network, rng)
 
+    start = deepcopy(network).eval() if run.start else None
+    retains = start is not None and not pruning and (sampler.has_people or examples.is_from_user)
     if pruning:
         original = network.eval()
         config = config | {"expanded": PRUNED_WIDTHS}
@@ -64,9 +75,12 @@ def train_segmenter(run: Run) -> None:
         prune(original, network, images)
         optimiser = torch.optim.AdamW(network.parameters(), DISTILLATION_RATE, weight_decay=0, fused=True)
         compute_losses = partial(_losses_against_original, run, network, original)
+    elif retains:
+        optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE_WITH_RETENTION)
+        compute_losses = partial(_losses_against_labels, run, network, start)
     else:
-        optimiser = _freeze_and_make_optimiser(network)
-        compute_losses = partial(_losses_against_labels, run, network)
+        optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE)
+        compute_losses = partial(_losses_against_labels, run, network, None)
     batch_at = run.batches(lambda step: sampler.batch(run.rng(step), run.batch_size(BATCH_SIZE)), steps)
 
     def update(step: int) -> Figures:
@@ -74,16 +88,48 @@ def train_segmenter(run: Run) -> None:
         gradient_step(optimiser, total)
         return {name: part.item() for name, part in parts.items()}
 
-    validate = partial(_score, run, network, validation)
+    def validate() -> Figures:
+        return score(run, network, examples.validation)
+
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
-    export(run, steps, network, config, validate)
+    if start is not None and retains:
+        _average_with_start(network, start)
+    export(run, steps, network, config, validate if start is None else partial(_compare, run, start, network, examples))
 
 
-def _losses_against_labels(run: Run, network: Segmenter, batch: Example) -> Losses:
+def _compare(run: Run, start: Segmenter, network: Segmenter, examples: Examples) -> Figures:
+    """Log the scores before and after fine-tuning, and return both. Rendered bare hands show what was forgotten."""
+    bare_hands = render_bare_hands(BARE_HANDS_ROOMS if examples.is_from_user else 0)
+    before, after = (score(run, each, examples.validation) for each in (start, network))
+    if bare_hands:
+        before["rendered bare IoU"], after["rendered bare IoU"] = (
+            score(run, each, bare_hands)["IoU"] for each in (start, network)
+        )
+    log.info("%s", comparison(before, after))
+    return after | {f"{name} before": value for name, value in before.items()}
+
+
+@torch.no_grad()
+def _average_with_start(network: Segmenter, start: Segmenter) -> None:
+    for tuned, original in zip(network.state_dict().values(), start.state_dict().values(), strict=True):
+        if tuned.is_floating_point():
+            tuned.lerp_(original, 1 - FINE_TUNED_WEIGHT)
+
+
+def _losses_against_labels(run: Run, network: Segmenter, start: Segmenter | None, batch: Example) -> Losses:
+    """With `start`, the network is also held to what those weights get right."""
+    rgb = run.tensor(batch.rgb)
+    labels = run.tensor(batch.labels)
     with run.mixed_precision():
-        logits = network(run.tensor(batch.rgb))
+        logits = network(rgb).float().contiguous()
     palms_cells = rescale_px(batch.palms_px, INPUT_SIZE, GRID_SIZE).astype(np.float32)
-    return label_losses(logits.float().contiguous(), run.tensor(batch.labels), run.tensor(palms_cells))
+    total, parts = label_losses(logits, labels, run.tensor(palms_cells))
+    if start is None:
+        return total, parts
+    with torch.no_grad(), run.mixed_precision():
+        start_logits = start(rgb).float().contiguous()
+    retention = retention_loss(logits, start_logits, labels)
+    return total + retention, parts | {"retention": retention}
 
 
 def _losses_against_original(run: Run, network: Segmenter, original: Segmenter, batch: Example) -> Losses:
@@ -94,7 +140,7 @@ def _losses_against_original(run: Run, network: Segmenter, original: Segmenter, 
     return torch.stack(list(parts.values())).sum(), parts
 
 
-def _freeze_and_make_optimiser(network: Segmenter) -> torch.optim.AdamW:
+def _freeze_and_make_optimiser(network: Segmenter, trunk_rate: float) -> torch.optim.AdamW:
     # Early and depthwise filters keep their ImageNet weights: they cost the most to train, and transfer well.
     network.stem.requires_grad_(False)
     network.blocks[:FROZEN_BLOCKS].requires_grad_(False)
@@ -103,23 +149,5 @@ def _freeze_and_make_optimiser(network: Segmenter) -> torch.optim.AdamW:
             parameter.requires_grad_(False)
     trunk = [parameter for parameter in network.blocks.parameters() if parameter.requires_grad]
     decoder = [parameter for name, parameter in network.named_parameters() if not name.startswith(("blocks", "stem"))]
-    groups = [{"params": trunk, "lr": TRUNK_RATE}, {"params": decoder, "lr": DECODER_RATE}]
+    groups = [{"params": trunk, "lr": trunk_rate}, {"params": decoder, "lr": DECODER_RATE}]
     return torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
-
-
-def _score(run: Run, network: Segmenter, examples: list[Example]) -> Figures:
-    """The IoU of the hands, and the fraction of their correctly found pixels that are on the correct side."""
-    intersection = 0
-    union = 0
-    on_correct_side = 0
-    for example in examples:
-        labels = example.labels
-        logits = network(run.tensor(shrink(example.rgb, INPUT_SIZE)[None]))
-        logits = functional.interpolate(logits, labels.shape, mode="bilinear")[0].cpu().numpy()
-        predicted = (logits[HAND] > 0) & (labels != UNSURE)
-        actual = (labels == LEFT) | (labels == RIGHT)
-        same_side = (logits[SIDE] > 0) == (labels == RIGHT)
-        intersection += (predicted & actual).sum()
-        union += (predicted | actual).sum()
-        on_correct_side += (predicted & actual & same_side).sum()
-    return {"IoU": float(intersection / max(union, 1)), "sides agree": float(on_correct_side / max(intersection, 1))}

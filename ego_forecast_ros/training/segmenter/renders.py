@@ -19,6 +19,7 @@ from ego_forecast_ros.training.segmenter.data import STRANGER, Example
 SIZE = (320, 240)
 VIEWS_PER_ROOM = 12
 TRAINING_SEEDS = (10_000, 2**31)  # scenes with lower seeds are never trained on
+BARE_HANDS_TIMES_S = (0.5, 1.6, 2.9, 4.4)
 FOCAL_LENGTH_RANGE = (0.45, 0.8)  # in image widths
 LENS_BLUR_STD_PX = 0.6
 
@@ -51,6 +52,17 @@ def render_examples(rooms: int, rng: np.random.Generator) -> list[Example]:
     for seed in rng.integers(*TRAINING_SEEDS, rooms):
         scene = Scene(int(seed), size=SIZE)
         examples += [_render_view(scene, rng) for _ in range(VIEWS_PER_ROOM)]
+    return examples
+
+
+def render_bare_hands(rooms: int) -> list[Example]:
+    """Views of bare hands at work, in rooms that are never trained on."""
+    examples = []
+    for seed in range(rooms):
+        scene = Scene(seed, size=SIZE)
+        wearer = replace(scene.wearer, glove=None)
+        canvases = [scene.draw(scene.motion.at(time_s), wearer, scene.intrinsics) for time_s in BARE_HANDS_TIMES_S]
+        examples += [Example(canvas.rgb, canvas.labels) for canvas in canvases]
     return examples
 
 

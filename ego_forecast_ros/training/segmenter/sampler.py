@@ -1,6 +1,5 @@
 """Batches for the segmenter: real and rendered examples, mixed and augmented. The proportions are empirical."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from heapq import nlargest
 from operator import itemgetter
@@ -9,26 +8,23 @@ import numpy as np
 import torch
 
 from ego_forecast_ros.networks.segmenter import HAND, Segmenter
-from ego_forecast_ros.support.process import progress
 from ego_forecast_ros.training.run import Run
-from ego_forecast_ros.training.segmenter.augment import augment
-from ego_forecast_ros.training.segmenter.backgrounds import make_backgrounds, random_crop, read_photos
-from ego_forecast_ros.training.segmenter.data import (
-    TAUGHT_FOLDER,
-    Example,
-    find_clips,
-    read_clip,
-    read_taught_clip,
-    source_of,
-)
+from ego_forecast_ros.training.segmenter.augment import augment, vary_slightly
+from ego_forecast_ros.training.segmenter.backgrounds import PHOTOS_FOLDER, make_backgrounds, random_crop, read_photos
+from ego_forecast_ros.training.segmenter.bystanders import Person, read_people
+from ego_forecast_ros.training.segmenter.data import Example
+from ego_forecast_ros.training.segmenter.figures import PORTRAITS_FOLDER, Figure, usable_hands
 from ego_forecast_ros.training.segmenter.photometric import degrade
 from ego_forecast_ros.training.segmenter.renders import render_examples
+from ego_forecast_ros.training.segmenter.sources import Examples
 
 SOURCE_SIZE_EXPONENT = 0.4  # a real source is drawn in proportion to this power of its size
 RENDERED_FRACTION = 0.18
 MAX_ROOMS = 400
 STEPS_PER_ROOM = 30  # a short run renders fewer
 MAX_BACKGROUNDS_PER_SOURCE = 250
+PERSON_PROBABILITY = 0.4  # that an example shows someone else, if the data has such pictures
+FIGURE_PROBABILITY = 0.45  # that they are drawn from parts, if the data has portraits
 
 # Fine-tuning augments some examples gently, and repeats the backgrounds that its starting weights take for hands.
 GENTLE_FRACTION = 0.5
@@ -36,13 +32,15 @@ CANDIDATES_PER_STEP = 2
 HARD_NEGATIVE_FRACTION = 0.04  # of the candidates
 HARD_NEGATIVE_REPEATS = 2
 MINING_BATCH_SIZE = 16
+AS_RECORDED_FRACTION = 0.4  # of a user's own frames keep their colours and their scene, which is what was corrected
 
 
 class Sampler:
-    def __init__(self, run: Run, steps: int, rng: np.random.Generator) -> None:
+    def __init__(self, run: Run, real: Examples, steps: int, rng: np.random.Generator) -> None:
         self._run = run
         self._steps = steps
-        real_sources = _read_sources(run)
+        self._is_from_user = real.is_from_user
+        real_sources = real.training
         weights = np.array([len(examples) ** SOURCE_SIZE_EXPONENT for examples in real_sources])
         real_probabilities = weights / weights.sum() * (1 - RENDERED_FRACTION)
         self._probabilities = [*real_probabilities, RENDERED_FRACTION]
@@ -50,9 +48,16 @@ class Sampler:
         for_backgrounds = []
         for examples in real_sources:
             for_backgrounds += examples[:: len(examples) // MAX_BACKGROUNDS_PER_SOURCE + 1]
-        self._backgrounds = make_backgrounds(for_backgrounds, rng) + read_photos(run.dataset.root)
+        self._backgrounds = make_backgrounds(for_backgrounds, rng) + read_photos(run.dataset.root / PHOTOS_FOLDER)
         room_count = min(MAX_ROOMS, steps // STEPS_PER_ROOM + 1)
         self._sources = [*real_sources, render_examples(room_count, rng)]
+        self._people = read_people(run.dataset.root)
+        self._portraits = read_photos(run.dataset.root / PORTRAITS_FOLDER)
+        self._figure_hands = [example for source in real_sources for example in source if len(usable_hands(example))]
+
+    @property
+    def has_people(self) -> bool:
+        return bool(self._people)
 
     def batch(self, rng: np.random.Generator, size: int) -> Example:
         """Return augmented examples, with each of their fields stacked."""
@@ -60,8 +65,11 @@ class Sampler:
         pairs = [(self._pick(first, rng), self._pick(second, rng)) for first, second in source_pairs]
         examples = []
         for wearer, stranger in pairs:
+            if self._is_from_user and rng.random() < AS_RECORDED_FRACTION:
+                examples.append(vary_slightly(wearer, rng))
+                continue
             gentle = self._run.start is not None and rng.random() < GENTLE_FRACTION
-            examples.append(augment(wearer, stranger, self._backgrounds, rng, gentle))
+            examples.append(augment(wearer, stranger, self._backgrounds, rng, gentle, self._pick_person(rng)))
         return Example(*(np.stack(field) for field in zip(*examples, strict=True)))
 
     def add_hard_negatives(self, network: Segmenter, rng: np.random.Generator) -> None:
@@ -75,6 +83,15 @@ class Sampler:
         examples = self._sources[source]
         return examples[rng.integers(len(examples))]
 
+    def _pick_person(self, rng: np.random.Generator) -> Person | Figure | None:
+        if not self._people or rng.random() >= PERSON_PROBABILITY:
+            return None
+        if self._portraits and self._figure_hands and rng.random() < FIGURE_PROBABILITY:
+            portrait = self._portraits[rng.integers(len(self._portraits))]
+            return Figure(portrait, self._figure_hands[rng.integers(len(self._figure_hands))])
+        source = self._people[rng.integers(len(self._people))]
+        return source[rng.integers(len(source))]
+
     def _scored_crops(
         self, network: Segmenter, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[float, np.ndarray]]:
@@ -85,17 +102,3 @@ class Sampler:
                 logits = network(self._run.tensor(images))
             hand_areas = logits[:, HAND].float().sigmoid().sum((1, 2))
             yield from zip(hand_areas.tolist(), crops, strict=True)
-
-
-def _read_sources(run: Run) -> list[list[Example]]:
-    """The real training examples, including any from `ego-forecast teach`, grouped by source."""
-    by_source: dict[str, list[Example]] = defaultdict(list)
-    label_paths, _ = find_clips(run.dataset, "*.npz")
-    for path in progress(label_paths, "reading clips"):
-        by_source[source_of(path)] += read_clip(run.dataset, path)
-    video_paths, _ = find_clips(run.dataset, "*.mp4")
-    for video_path in video_paths:
-        taught_path = run.dataset.root / TAUGHT_FOLDER / f"{video_path.stem}.npz"
-        if taught_path.exists():
-            by_source[source_of(taught_path)] += read_taught_clip(taught_path, video_path)
-    return [examples for examples in by_source.values() if examples]

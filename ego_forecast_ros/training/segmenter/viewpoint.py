@@ -16,7 +16,11 @@ ZOOM_LIMITS = (1.2, 3)
 ZOOM_OUT = 0.15
 ZOOM_SKEW = 1.3
 STRETCH_LOG_MEAN = -0.1
-STRETCH_LOG_STD = 0.13
+STRETCH_LOG_STD = 0.16
+# A wide lens makes the wearer's hands as small as those of someone further away.
+WIDE_LENS_PROBABILITY = 0.25
+WIDE_LENS_ZOOM_RANGE = (0.55, 1.0)
+WIDE_LENS_CENTRE_STD = 0.15  # of the view's width
 
 # Offsets of the view's centre from a hand, in half views.
 CENTRE_OFFSET_MEAN = (0, 0.05)
@@ -35,8 +39,11 @@ def random_view(
     example: Example, rng: np.random.Generator, rotation_deg: float, distant: bool = False, gentle: bool = False
 ) -> Example:
     """`distant` keeps the hands small, and `gentle` keeps the view centred horizontally."""
-    scale = _random_scale(example.labels, rng, distant)
-    centre_px = _random_centre_px(example, SIZE / scale / 2, rng, gentle)
+    if not distant and rng.random() < WIDE_LENS_PROBABILITY:
+        scale, centre_px = _wide_view(example.labels, rng)
+    else:
+        scale = _random_scale(example.labels, rng, distant)
+        centre_px = _random_centre_px(example, SIZE / scale / 2, rng, gentle)
     mirrored = rng.random() < MIRROR_PROBABILITY
     if mirrored:
         scale = scale * (-1, 1)
@@ -50,6 +57,16 @@ def random_view(
     if mirrored:
         return Example(rgb, cv2.LUT(labels, SWAP_SIDES), palms_px[::-1], wrists_px[::-1])
     return Example(rgb, labels, palms_px, wrists_px)
+
+
+def _wide_view(labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The scale and the centre of a view that shares the source's bottom edge, so that the arms still enter there."""
+    height, width = labels.shape
+    zoom = SIZE[1] / height * rng.uniform(*WIDE_LENS_ZOOM_RANGE)
+    scale = zoom * np.array([rng.lognormal(STRETCH_LOG_MEAN, STRETCH_LOG_STD), 1])
+    view_width_px, view_height_px = SIZE / scale
+    centre_px = np.array([rng.normal(width / 2, WIDE_LENS_CENTRE_STD * view_width_px), height - view_height_px / 2])
+    return scale, centre_px
 
 
 def _random_scale(labels: np.ndarray, rng: np.random.Generator, distant: bool) -> np.ndarray:
