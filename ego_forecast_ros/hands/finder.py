@@ -1,6 +1,7 @@
 """Find the wearer's left and right hands, and their palm centres."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -48,20 +49,33 @@ class Hands:
         return cv2.add(labels, is_right, dst=labels)
 
 
+class Segmentation(NamedTuple):
+    rgb: np.ndarray  # (48, 64, 3)
+    logits: np.ndarray  # (channels, 48, 64)
+
+
 class HandFinder:
     def __init__(self, segmenter: Network) -> None:
         self._segmenter = segmenter
         self._identities = Identities()
 
-    @stage("hands")
     def step(self, frame: Frame, picture: Picture | None = None) -> Hands:
-        network_input = (picture or Picture(frame.rgb)).shrunk(INPUT_SIZE)
+        return self.identify(frame, self.segment(picture or Picture(frame.rgb)))
+
+    @stage("hands")
+    def segment(self, picture: Picture) -> Segmentation:
+        """This has no state, and so may run ahead of `identify`, in another thread."""
+        network_input = picture.shrunk(INPUT_SIZE)
         rgb = network_input.shrunk(GRID_SIZE).array()
+        return Segmentation(rgb, self._segmenter(network_input.pixels()[None])[0][0])
+
+    @stage("hands")
+    def identify(self, frame: Frame, segmentation: Segmentation) -> Hands:
+        rgb, logits = segmentation
         depth_m = None
         if frame.depth_m is not None:
             depth_m = cv2.resize(frame.depth_m, GRID_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
 
-        logits = self._segmenter(network_input.pixels()[None])[0][0]
         hand_logits, side_logits, palm_logits = logits[:3]
         bystander_logits = logits[3:].sum(0)  # zero for weights without that channel
         core_labels = self._identities.step(frame.stamp_ns, hand_logits, side_logits, bystander_logits, rgb, depth_m)
