@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.images.stillness import StillColourDetector
 from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.stopwatch import stage
 from ego_forecast_ros.support.timing import NS_PER_S, is_contiguous
@@ -48,6 +49,7 @@ class LivenessMonitor:
     def __init__(self) -> None:
         self._colour = _RepeatDetector()
         self._depth = _RepeatDetector()
+        self._still_colour = StillColourDetector()
         self._loss = _LossEstimator()
         self._stamp_ns: int | None = None
         self._clock_ns = 0  # always advances, whatever the stamps do
@@ -59,6 +61,9 @@ class LivenessMonitor:
             self._clock_ns += max(abs(frame.stamp_ns - previous_ns), 1)
             if is_contiguous(previous_ns, frame.stamp_ns):
                 self._loss.add(frame.stamp_ns - previous_ns)
+        if frame.depth_m is not None:
+            age_ns = self._still_colour.contradicted_for_ns(self._clock_ns, frame.rgb, frame.depth_m)
+            self._colour.judge_age(self._clock_ns, age_ns)
         faults = (*self._colour_faults(frame.rgb), *self._depth_faults(frame.depth_m))
         fresh = self._clock_ns not in (self._colour.repeated_ns, self._depth.repeated_ns)
         return CameraHealth(faults, self._loss.faults(), fresh)
@@ -75,7 +80,8 @@ class LivenessMonitor:
     def _depth_faults(self, depth_m: np.ndarray | None) -> list[Fault]:
         if depth_m is None:
             return [Fault(Cause.NO_DEPTH, "the frames have no depth image, so there are only masks and 2D forecasts")]
-        samples_m = np.nan_to_num(_sampled(depth_m), posinf=0, neginf=0)
+        samples_m = _sampled(depth_m)
+        samples_m[~np.isfinite(samples_m)] = 0
         if np.count_nonzero(samples_m) < MIN_DEPTH_FRACTION * samples_m.size:
             return [Fault(Cause.NO_DEPTH, "the depth image is empty; the lens may be covered, or too near a surface")]
         if self._depth.is_stalled(self._clock_ns, samples_m):
@@ -105,9 +111,12 @@ class _RepeatDetector:
             self._count += 1
         else:
             self.repeated_ns = clock_ns
-            if clock_ns - self._first_seen_ns[nearest] > MAX_IMAGE_AGE_NS:
-                self._distrusted_until_ns = clock_ns + RECOVERY_NS
+            self.judge_age(clock_ns, clock_ns - self._first_seen_ns[nearest])
         return clock_ns <= self._distrusted_until_ns
+
+    def judge_age(self, clock_ns: int, age_ns: int) -> None:
+        if age_ns > MAX_IMAGE_AGE_NS:
+            self._distrusted_until_ns = clock_ns + RECOVERY_NS
 
 
 class _LossEstimator:

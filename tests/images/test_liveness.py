@@ -52,6 +52,21 @@ def test_a_clock_drawn_on_a_frozen_picture_does_not_hide_it(frames):
     assert causes(stamped)[-1] == {Cause.REPEATED_COLOUR}
 
 
+@pytest.mark.parametrize("noise_levels", [2, 6])
+def test_noise_on_a_frozen_picture_does_not_hide_it_once_something_moves_in_depth(frames, noise_levels):
+    rng = np.random.default_rng(0)
+    still = frames[0]
+
+    def noisy(index):
+        rgb = (still.rgb + rng.normal(0, noise_levels, still.rgb.shape)).clip(0, 255).astype(np.uint8)
+        depth_m = still.depth_m * rng.normal(1, 0.005, still.depth_m.shape)
+        if index >= 10:
+            depth_m[20:70, 20:70] = 0.3
+        return replace(still, stamp_ns=stamp(index), rgb=rgb, depth_m=depth_m)
+
+    assert causes(map(noisy, range(14))) == [set()] * 10 + [{Cause.REPEATED_COLOUR}] * 4
+
+
 def test_depth_at_half_the_colour_s_rate_is_live():
     assert not any(causes(replace(still_scene(n), depth_m=still_scene(n // 2).depth_m) for n in range(60)))
 
