@@ -25,6 +25,7 @@ def test_odometry_follows_motion_capture_and_sees_no_hands(data):
     truths = [pose_from(rotation_from_quaternion(row[4:]), row[1:4]) for row in nearest]
     poses = [result.world_T_camera for result in results]
     assert len(poses) == 120
+    assert not any(result.faults for result in results)
     drifts = [invert(truths[n + 30]) @ truths[n] @ invert(poses[n]) @ poses[n + 30] for n in range(90)]
     assert np.sqrt(np.mean([drift[:3, 3] @ drift[:3, 3] for drift in drifts])) < 0.05
     assert np.mean([result.hand_mask.any() for result in results]) < 0.05

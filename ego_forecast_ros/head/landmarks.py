@@ -6,6 +6,7 @@ import numpy as np
 from ego_forecast_ros.geometry.poses import invert, transform
 from ego_forecast_ros.head.keyframe import Keyframe, Landmarks, Tracks, is_in_front
 from ego_forecast_ros.head.segmentation import MIN_INLIERS
+from ego_forecast_ros.head.uncertainty import distance
 from ego_forecast_ros.head.view import CELL_PX, View, find_corners
 
 MIN_SPACING_PX = 0.6 * CELL_PX
@@ -19,6 +20,7 @@ NEIGHBOUR_FRACTION = 0.3  # of its distance from the camera: how far away a neig
 # A dynamic landmark becomes static by staying in place this long, while the wearer, who may be carrying it, moves.
 PROBATION_S = 1.0
 PROBATION_TRAVEL_M = 0.05
+FAST_TURN_RAD_S = 0.6  # beyond this, blur and a rolling shutter displace the room's landmarks too
 
 
 def first_landmarks(view: View, world_T_camera: np.ndarray, time_s: float) -> Landmarks:
@@ -44,6 +46,9 @@ def next_landmarks(
     if old.dynamic[tracks.indices[~in_place]].sum() < MIN_INLIERS:
         moved[tracks.indices[in_place]] = False
     beside_moved = is_among(new, np.vstack([old.points_m[moved], new.points_m[changed]]), static_m)
+    _, turned_rad = distance(world_T_camera, previous.world_T_camera)
+    if turned_rad > FAST_TURN_RAD_S * (time_s - previous.time_s):
+        beside_moved &= ~unchanged
     amid_dynamic = is_among(new, kept.points_m[kept.dynamic], static_m, NEIGHBOURS)
     new = new._replace(dynamic=changed | beside_moved | amid_dynamic)
     return Landmarks(*map(np.concatenate, zip(kept, new, strict=True)))
