@@ -1,5 +1,8 @@
 """Check a pose against whatever shows behind its landmarks, even a strip too narrow to have corners of its own."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -14,7 +17,7 @@ BEHIND_RATIO = 1.25  # to the depth of the farthest inliers
 FARTHEST_QUANTILE = 0.93
 MAX_FOREGROUND_M = 1.5  # inliers beyond this are not on anything that is carried, or that lies on a bench
 MAX_NOISE_RAD = 0.002  # noisier rays mean motion blur, which wipes out edges
-STRIDE_PX = 2
+STRIDE_PX = 2  # gradients are taken at half size, so that an error of a pixel or two does not miss an edge
 CLEARANCE = np.ones((3, 3), np.uint8)  # in strides: keeps the foreground's own outline out of the gradients
 MIN_GRADIENT = 40  # Sobel's, on the half-size image: a step of ten grey levels
 MIN_EDGES = 20
@@ -22,6 +25,12 @@ MAX_EDGES = 150
 MIN_COSINE = 0.7  # between the two gradients of one edge
 MIN_GRADIENT_RATIO = 0.3
 MIN_AGREEING_FRACTION = 0.5
+
+
+class _Edges(NamedTuple):
+    pixels: np.ndarray  # (N, 2)
+    gradients: np.ndarray  # (N, 2)
+    nearest_m: np.ndarray  # (N,): the least depth around each
 
 
 def contradicts(keyframe: Keyframe, view: View, tracks: Tracks, fit: Fit) -> bool:
@@ -32,36 +41,41 @@ def contradicts(keyframe: Keyframe, view: View, tracks: Tracks, fit: Fit) -> boo
     farthest_m = float(depths_m[int(FARTHEST_QUANTILE * len(depths_m))])
     if farthest_m > MAX_FOREGROUND_M:
         return False
-    pixels = _pixels_behind(keyframe.view, BEHIND_RATIO * farthest_m)
-    if len(pixels) < MIN_EDGES:
+    edges = _edges_of(keyframe.view)
+    behind = np.flatnonzero(edges.nearest_m > BEHIND_RATIO * farthest_m)
+    if len(behind) < MIN_EDGES:
         return False
-    before = _gradients_at(keyframe.view, pixels)
-    edges = np.flatnonzero(np.hypot(*before.T) > MIN_GRADIENT)
-    if len(edges) < MIN_EDGES:
-        return False
-    edges = edges[:: 1 + len(edges) // MAX_EDGES]
+    behind = behind[:: 1 + len(behind) // MAX_EDGES]
+    pixels = edges.pixels[behind]
     camera_T_key = fit.camera_T_world @ keyframe.world_T_camera
-    points_m = transform(camera_T_key, keyframe.view.points_at(pixels[edges]))
+    points_m = transform(camera_T_key, keyframe.view.points_at(pixels))
     predicted_px = view.project(points_m)
     hidden = is_in_front(view.depths_at(predicted_px), points_m[:, 2])
-    visible = view.clear_of_hands(predicted_px) & ~hidden & keyframe.view.clear_of_hands(pixels[edges])
-    if visible.sum() < MIN_EDGES:
+    visible = view.clear_of_hands(predicted_px) & ~hidden & keyframe.view.clear_of_hands(pixels)
+    if np.count_nonzero(visible) < MIN_EDGES:
         return False
-    expected = before[edges[visible]] @ camera_T_key[:2, :2].T
-    return bool(_agree(expected, _gradients_at(view, predicted_px[visible])).mean() < MIN_AGREEING_FRACTION)
+    expected = edges.gradients[behind[visible]] @ camera_T_key[:2, :2].T
+    cells = predicted_px[visible] / STRIDE_PX
+    found = np.column_stack([read_at(gradient, cells) for gradient in _gradients(view)]).astype(float)
+    return bool(np.count_nonzero(_agree(expected, found)) < MIN_AGREEING_FRACTION * len(found))
 
 
-def _pixels_behind(view: View, depth_m: float) -> np.ndarray:
-    """A grid of the pixels of a compact view that are beyond this depth."""
-    behind = cv2.erode((view.depth_m[::STRIDE_PX, ::STRIDE_PX] > depth_m).view(np.uint8), CLEARANCE)
-    rows, columns = np.divmod(np.flatnonzero(behind.view(bool)), behind.shape[1])
-    return STRIDE_PX * np.column_stack([columns, rows])
+@lru_cache(maxsize=1)  # a keyframe serves for several frames
+def _edges_of(view: View) -> _Edges:
+    """The edges of a compact view."""
+    along_x, along_y = (gradient.astype(np.float32) for gradient in _gradients(view))
+    cells = np.flatnonzero(cv2.magnitude(along_x, along_y) > MIN_GRADIENT)
+    rows, columns = np.divmod(cells, along_x.shape[1])
+    depth_m = np.fmax(view.depth_m[::STRIDE_PX, ::STRIDE_PX], 0)  # NaN becomes 0
+    return _Edges(
+        pixels=STRIDE_PX * np.column_stack([columns, rows]),
+        gradients=np.column_stack([along_x.take(cells), along_y.take(cells)]),
+        nearest_m=cv2.erode(depth_m, CLEARANCE).take(cells),
+    )
 
 
-def _gradients_at(view: View, pixels: np.ndarray) -> np.ndarray:
-    """At half size, so that an error of a pixel or two does not miss an edge."""
-    along_x, along_y = cv2.spatialGradient(cv2.pyrDown(view.grey))
-    return np.column_stack([read_at(along_x, pixels / 2), read_at(along_y, pixels / 2)]).astype(float)
+def _gradients(view: View) -> tuple[np.ndarray, np.ndarray]:
+    return cv2.spatialGradient(cv2.pyrDown(view.grey))
 
 
 def _agree(expected: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -66,7 +66,9 @@ class View:
         return np.fmax(self.intrinsics.project(points_m), -1)
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
-        return ((pixels >= 0) & (pixels <= np.array(self.size) - 1)).all(1)
+        width, height = self.size
+        x, y = pixels.T
+        return (x >= 0) & (x <= width - 1) & (y >= 0) & (y <= height - 1)
 
     def clear_of_hands(self, pixels: np.ndarray) -> np.ndarray:
         """Which pixels are inside the image and away from the hands."""

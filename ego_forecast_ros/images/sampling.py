@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+MAX_REMAP_PIXELS = 2**15 - 1  # OpenCV's limit
+
 
 def shrinking_sizes(start: tuple[int, int], end: tuple[int, int]) -> list[tuple[int, int]]:
     """The sizes to resize through: halve while possible, then interpolate the rest.
@@ -28,10 +30,15 @@ def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def read_at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The image's values at the pixels (..., 2), which are rounded and clamped to its bounds."""
-    height, width = image.shape[:2]
-    columns, rows = np.maximum(np.rint(pixels).astype(int), 0).T  # `clip` takes several times as long
-    return image[np.minimum(rows, height - 1), np.minimum(columns, width - 1)].T
+    """A one-channel image's values at the pixels (..., 2), which are rounded and clamped to its bounds."""
+    if not 0 < pixels.size < 2 * MAX_REMAP_PIXELS:
+        columns, rows = np.rint(pixels).astype(int).clip(0, np.array(image.shape[::-1]) - 1).T
+        return image[rows, columns].T
+    # Several times faster than indexing.
+    source = image.view(np.uint8) if image.dtype == bool else image
+    row = pixels.astype(np.float32).reshape(1, -1, 2)
+    values = cv2.remap(source, row, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return values.view(image.dtype).reshape(pixels.shape[:-1])
 
 
 def to_bytes(probabilities: np.ndarray) -> np.ndarray:
