@@ -1,5 +1,6 @@
 """Write files without losing what is there."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import IO
 from uuid import uuid4
 
 from ego_forecast_ros.errors import EgoForecastError
+
+TEMPORARY_PATTERN = f".{'[0-9a-f]' * 32}.partial"
 
 
 def refuse_existing(*paths: Path) -> None:
@@ -31,12 +34,14 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     temporary = target.with_name(f".{uuid4().hex}.partial")
     try:
         with temporary.open("xb") as file:
+            with suppress(OSError):  # some file systems have no locks, and then nothing counts as abandoned
+                fcntl.flock(file, fcntl.LOCK_EX)
             if target.exists():
                 shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
+            temporary.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(temporary)):
             raise OSError(error.errno, error.strerror, str(path)) from error
@@ -45,6 +50,14 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with suppress(OSError):  # it has been renamed, or was never created
             temporary.unlink()
     _sync_folder(target.parent)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the temporary files that killed writers left in a folder. A live writer holds a lock on its own."""
+    for temporary in folder.rglob(TEMPORARY_PATTERN):
+        with suppress(OSError), temporary.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            temporary.unlink()
 
 
 def _sync_folder(folder: Path) -> None:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.support.files import replacing
+from ego_forecast_ros.support.files import remove_abandoned, replacing
 
 from helpers import call
 
@@ -79,6 +79,20 @@ def test_a_full_disk_that_shows_only_when_syncing_keeps_the_old_file(old, monkey
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space left"):
         write(old, b"new")
+    assert_untouched(old)
+
+
+def test_what_a_killed_writer_left_is_removed_and_what_a_live_one_writes_is_not(old):
+    program = f"""{PRELUDE}
+import os
+with replacing(path):
+    os._exit(0)
+"""
+    call(sys.executable, "-c", program, old)
+    assert len(list(old.parent.iterdir())) == 2
+    with replacing(old) as file:
+        remove_abandoned(old.parent)
+        file.write(b"old")
     assert_untouched(old)
 
 
