@@ -15,7 +15,8 @@ from torch import Tensor
 
 KERNELS_PATH = Path(__file__).with_name("kernels.cu")
 THREADS_PER_BLOCK = 256
-# A capture begins by synchronising the whole device, which would break a capture in another thread.
+# A capture begins by synchronising the whole device, which would break a capture in another thread. Older versions
+# of torch also refuse to launch any graph while one is being captured.
 _capture_lock = threading.Lock()
 
 
@@ -53,7 +54,12 @@ class Stream:
             torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
         ):
             work()
-        return graph.replay
+
+        def replay() -> None:
+            with _capture_lock:
+                graph.replay()
+
+        return replay
 
 
 class KernelStream(Stream):
