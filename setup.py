@@ -28,6 +28,7 @@ setup(
     ],
     install_requires=[
         "backports.zstd; python_version < '3.14'",
+        "h5py>=3.6",
         "lz4",
         "mcap>=1.2",
         "numpy>=1.26",

@@ -106,6 +106,7 @@ class Forecaster:
     @timed
     def forecast_masks(self, tracking: Tracking) -> Result:
         """The second half of a step. It may skip frames, and may run in a thread of its own."""
+        assert tracking.mask_inputs, "it must come from `track`"
         return Result(**vars(tracking), future_masks=self._masks.forecast(tracking.mask_inputs))
 
     def __str__(self) -> str:

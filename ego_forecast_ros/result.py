@@ -29,7 +29,7 @@ class Tracking:
     body: Body | None  # the wearer as capsules, in the world; None without a pose
     zones: ZoneReport | None  # None unless the forecaster was given zones
     faults: tuple[Fault, ...]  # what is wrong with the camera or the pose; empty while all is well
-    mask_inputs: MaskInputs  # what the second half needs
+    mask_inputs: MaskInputs | None  # what the second half needs; None for tracked hands, which have no image
     stages_ms: dict[str, float]  # how long each took, and the "total"
 
     def with_fault(self, fault: Fault) -> "Tracking":
@@ -41,4 +41,5 @@ class Tracking:
 
 @dataclass(frozen=True, eq=False)
 class Result(Tracking):
+    mask_inputs: MaskInputs
     future_masks: np.ndarray  # (3, 2, h, w): probability at 1/30, 0.5 and 1 s, per hand, over the whole image

@@ -29,6 +29,7 @@ DEFAULT_DEVICE = "auto"
 HEAD_MOTIONS = ("gan", "regressed", "given", "none")
 ODOMETRIES = ("features", "open3d")
 EXTERNAL_ODOMETRY = "external"  # each frame brings its own head pose
+AXES = ("optical", "ros", "openxr", "unity")  # of a head that a headset tracks
 
 SCENE_SEED = 1
 SCENE_DURATION_S = 12.0

@@ -9,7 +9,7 @@ from typing import Any
 
 from ego_forecast_ros.recordings.frame_rate import MAX_FPS, MIN_FPS
 from ego_forecast_ros.recordings.jobs import Job
-from ego_forecast_ros.settings import DEFAULT_DEVICE, DEVICES, ODOMETRIES, BagTopics, ForecasterSettings
+from ego_forecast_ros.settings import AXES, DEFAULT_DEVICE, DEVICES, ODOMETRIES, BagTopics, ForecasterSettings
 
 DATASETS_HELP = "EgoPAT3D-DT, H2O-PT, EPIC-Kitchens, EGTEA or the output of `label`"
 RECORDINGS_HELP = "bags, videos or RGB-D folders"
@@ -70,6 +70,11 @@ def add_reading_options(parser: ArgumentParser) -> None:
         metavar="HZ",
         help="the rate of a folder whose images are named by their index",
     )
+
+
+def add_axes_option(parser: ArgumentParser) -> None:
+    description = "the head's axes in logs of tracked hands; a CSV needs them, and an .npz's default to optical"
+    parser.add_argument("--axes", type=str.lower, choices=AXES, help=description)
 
 
 def add_forecasting_options(parser: ArgumentParser) -> None:
