@@ -63,9 +63,14 @@ class Forecaster:
         self._head = HeadTracker(self._odometry, self.marker)
         self._in_world = WorldForecaster(self.trajectories, add_pose_error=self._head.has_outside_reference)
         self._body = BodyTracker()
-        self._zones = ZoneMonitor(self.workspace) if self.workspace else None
+        self.watch(self.workspace)
         self._in_image = ImageForecaster(self._networks["usst_image"])
         self._masks = MaskForecaster(self._networks["egogan"])
+
+    def watch(self, zones: Workspace | str | PathLike[str] | None) -> None:
+        """Replace the zones, between two steps. If the file is refused, the old ones stay."""
+        self.workspace = _load(zones, Workspace, read_zones)
+        self._zones = ZoneMonitor(self.workspace) if self.workspace else None
 
     def step(self, frame: Frame) -> Result:
         return self.forecast_masks(self.track(frame))
@@ -82,7 +87,8 @@ class Forecaster:
         palms_m = place_palms(palms, head.in_world)
         trajectories = self._in_world.step(frame.stamp_ns, picture, camera, palms, head)
         body = self._body.step(frame, hands, head.in_world, palms_m, trajectories)
-        zones = self._zones.check(frame.stamp_ns, head.in_world, body, trajectories) if self._zones else None
+        links = frame.placement.links if frame.placement else None
+        zones = self._zones.check(frame.stamp_ns, head.in_world, body, trajectories, links) if self._zones else None
         palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, picture)
         mask_inputs = self._masks.gather(frame.stamp_ns, picture, hands, palm_offsets)
         return Tracking(

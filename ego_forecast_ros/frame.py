@@ -9,6 +9,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import Estimate
 from ego_forecast_ros.settings import MAX_SIDE_PX, MIN_SIDE_PX
+from ego_forecast_ros.support.placement import Placement
 
 
 def check_size(width: int, height: int) -> None:
@@ -36,6 +37,7 @@ class Frame:
 
     `rgb` is (H, W, 3) uint8. `depth_m` is (H, W) float, registered to it; 0, NaN and infinities mean unknown.
     `head` is the optical frame's pose from another tracker, for `Forecaster(odometry="external")`.
+    `placement` says where a robot's frames are. Without it, the world is taken to be the zones file's `frame`.
     """
 
     stamp_ns: int
@@ -43,6 +45,7 @@ class Frame:
     depth_m: np.ndarray | None = None
     intrinsics: Intrinsics | None = None
     head: Estimate | None = None
+    placement: Placement | None = None
 
     def __post_init__(self) -> None:
         check_stamp(self.stamp_ns)

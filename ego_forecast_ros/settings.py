@@ -74,17 +74,19 @@ class ForecasterSettings(Transport):
     color_topic: str = _setting(COLOR_TOPIC, "colour images")
     depth_topic: str = _setting(DEPTH_TOPIC, "depth images")
     camera_info_topic: str = _setting(CAMERA_INFO_TOPIC, "the colour camera's calibration")
+    target_frame: str = _setting("", "the TF frame of the outputs; without pose_topic or marker, TF places the head")
+    fixed_frame: str = _setting("", "a TF frame that stands still; by default `odom` above the camera, or the root")
     odom_frame: str = _setting(ODOM_FRAME, "a name for the odometry's own frame, which nothing else may use")
     publish_tf: bool = _setting(True, "connect odom_frame to the camera in TF")
     device: str = _setting(DEFAULT_DEVICE, " or ".join(DEVICES))
     models: str = _setting("", "a trained folder, or an authors' USST .pth, to use in place of shipped weights")
     odometry: str = _setting(ODOMETRIES[0], " or ".join(ODOMETRIES))
-    pose_topic: str = _setting("", "head poses, as Odometry or PoseStamped, to use in place of odometry")
+    pose_topic: str = _setting("", "head poses to use in place of odometry: Odometry or Pose[WithCovariance]Stamped")
     mount: str = _setting(NO_MOUNT, "x y z qx qy qz qw of the optical frame, in the frame that pose_topic tracks")
     marker: str = _setting("", "a YAML file that places a printed marker in the robot's frame")
-    zones: str = _setting("", "a YAML file of boxes and spheres to watch")
+    zones: str = _setting("", "a YAML file of boxes, spheres and capsules to watch")
     adapt: bool = _setting(True, "learn the wearer from each forecast's outcome")
-    profile: str = _setting("", "an .npz of what was learned: loaded at the start, saved at the end")
+    profile: str = _setting("", "an .npz of what was learned: loaded at the start, saved as it learns")
     autostart: bool = _setting(True, "configure and activate without a lifecycle manager")
     check_clock: bool = _setting(True, "warn when the camera's stamps disagree with this machine's clock")
 
@@ -100,7 +102,7 @@ class ForecasterSettings(Transport):
         if self.odom_frame.rpartition("/")[2] in ROBOT_BODY_FRAMES and not self.pose_topic:
             raise EgoForecastError(
                 f"odom_frame only names the frame where the camera starts, and {self.odom_frame!r} is a robot's; "
-                "to forecast in a robot's frame, set marker:= or pose_topic:="
+                "to forecast in a robot's frame, set target_frame:=, marker:= or pose_topic:="
             )
 
 

@@ -18,6 +18,9 @@ class Cause(Enum):
     POSE_AMBIGUOUS = "pose ambiguous"  # the room cannot be told from what moves in it
     NOT_ANCHORED = "not anchored"  # the marker has not placed the odometry in the robot's frame
     WRONG_FRAME = "wrong frame"  # the zones are in a frame that the pose is not in
+    NO_TRANSFORM = "no transform"  # TF does not join two frames that must be joined
+    STALE_TRANSFORM = "stale transform"  # an edge between them has no value at the image's stamp
+    TRANSFORM_JUMPED = "transform jumped"  # an edge between them has just changed faster than anything moves
     SHORT_FORECAST = "short forecast"  # the model does not look a whole second ahead
 
 
