@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,11 +14,13 @@ from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.networks.usst_paper import PaperUsst
 from ego_forecast_ros.networks.weights import Weights
+from ego_forecast_ros.support.npz import open_npz
 
 ARCHITECTURES: dict[str, Any] = {kind.__name__: kind for kind in (Segmenter, Usst, EgoGan, PaperUsst, PaperEgoGan)}
 # The authors' USST checkpoints tell their dataset only by the length of their samples.
 AUTHORS_DATASETS = {40: "egopat3d", 64: "h2o"}
 MAX_LISTED_FAULTS = 3
+MAX_STATE_BYTES = 1 << 30  # several times the largest `paper` model
 
 
 def load_network(weights: Weights) -> Any:
@@ -31,15 +31,15 @@ def load_network(weights: Weights) -> Any:
         state = _read_npz_state(path) if path.suffix == ".npz" else read_torch_state(path)
     except EgoForecastError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise EgoForecastError(f"cannot load {path} as {weights.architecture} {weights.config}: {error}") from error
     load_strictly(network, state, path)
     return network
 
 
 def _read_npz_state(path: Path) -> dict[str, Tensor]:
-    with np.load(path) as arrays:
-        return {key: torch.from_numpy(value) for key, value in arrays.items()}
+    with open_npz(path, "a network's weights") as npz:
+        return {key: torch.from_numpy(value) for key, value in npz.arrays(MAX_STATE_BYTES).items()}
 
 
 def read_torch_state(path: Path) -> dict[str, Tensor]:

@@ -8,7 +8,8 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,7 +21,7 @@ MAX_READ_BYTES = 1 << 20  # arrays are read in smaller chunks, so this only limi
 MAX_ITEM_BYTES = 256  # of one number or string
 NPY_VERSION = (1, 0)  # NumPy writes later versions only for structured types
 # NumPy's letters for kinds of type.
-KINDS = {"numbers": "iuf", "whole numbers": "iu", "text": "U"}
+KINDS = {"numbers": "iuf", "numbers or flags": "iufb", "whole numbers": "iu", "text": "U"}
 
 
 class NpzReader:
@@ -43,34 +44,72 @@ class NpzReader:
     def text(self, name: str) -> str:
         return str(self._read(name, "text", ()))
 
-    def _read(self, name: str, kind: str, shape: tuple[int, ...], max_rows: int | None = None) -> np.ndarray:
+    def array(self, name: str, max_bytes: int) -> np.ndarray:
+        """Numbers or flags of any shape."""
+        _check_size(f"`{name}`", self._entry(name).file_size, max_bytes)
+        return self._read(name, "numbers or flags", None)
+
+    def arrays(self, max_bytes: int) -> dict[str, np.ndarray]:
+        """Every array, by name. The limit is on their sum."""
+        entries = self._archive.infolist()
+        _check_size("its content", sum(entry.file_size for entry in entries), max_bytes)
+        names = (entry.filename.removesuffix(".npy") for entry in entries)
+        return {name: self.array(name, max_bytes) for name in names}
+
+    def _entry(self, name: str) -> ZipInfo:
         if name not in self:
             raise EgoForecastError(f"it has no `{name}`")
-        entry = self._archive.getinfo(f"{name}.npy")
+        return self._archive.getinfo(f"{name}.npy")
+
+    def _read(self, name: str, kind: str, shape: tuple[int, ...] | None, max_rows: int | None = None) -> np.ndarray:
+        entry = self._entry(name)
         with _as_damage(f"`{name}`"), self._archive.open(entry) as member:
-            if npy.read_magic(member) != NPY_VERSION:
-                raise EgoForecastError(f"`{name}` is not in version 1.0 of the .npy format")
-            stored_shape, _, dtype = npy.read_array_header_1_0(member)
-            if dtype.kind not in KINDS[kind] or dtype.itemsize > MAX_ITEM_BYTES:
-                raise EgoForecastError(f"`{name}` must hold {kind}, got {dtype}")
-            _check_shape(name, stored_shape, shape, max_rows)
-            # The checksum is only verified when a member is read to its very end.
-            if member.tell() + math.prod(stored_shape) * dtype.itemsize != entry.file_size:
-                raise EgoForecastError(f"`{name}` is damaged: its size does not match its header")
-            member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+            return _read_array(member, entry.file_size, name, kind, shape, max_rows)
+
+
+def read_npy(path: Path, content: str) -> np.ndarray:
+    """Read an .npy file of numbers. It is not compressed, so its own size bounds the memory."""
+    with _naming(path, content), path.open("rb") as file, _as_damage("the array"):
+        return _read_array(file, path.stat().st_size, path.stem, "numbers", None)
 
 
 @contextmanager
 def open_npz(path: Path, content: str) -> Iterator[NpzReader]:
     """An EgoForecastError from the reader, or from the caller's own checks, becomes "`path` is not `content`: ..."."""
+    with _naming(path, content), _ShortReads(path) as file, _open_archive(file) as archive:
+        yield NpzReader(archive)
+
+
+@contextmanager
+def _naming(path: Path, content: str) -> Iterator[None]:
     try:
         if not path.is_file():
             raise EgoForecastError("it is not a regular file" if path.exists() else "there is no such file")
-        with _ShortReads(path) as file, _open_archive(file) as archive:
-            yield NpzReader(archive)
+        yield
     except (OSError, EgoForecastError) as error:
         raise EgoForecastError(f"{path} is not {content}: {brief(error)}") from error
+
+
+def _read_array(
+    file: IO[bytes], file_bytes: int, name: str, kind: str, shape: tuple[int, ...] | None, max_rows: int | None = None
+) -> np.ndarray:
+    if npy.read_magic(file) != NPY_VERSION:
+        raise EgoForecastError(f"`{name}` is not in version 1.0 of the .npy format")
+    stored_shape, _, dtype = npy.read_array_header_1_0(file)
+    if dtype.kind not in KINDS[kind] or dtype.itemsize > MAX_ITEM_BYTES:
+        raise EgoForecastError(f"`{name}` must hold {kind}, got {dtype}")
+    if shape is not None:
+        _check_shape(name, stored_shape, shape, max_rows)
+    # An archive's checksum is only verified when a member is read to its very end.
+    if file.tell() + math.prod(stored_shape) * dtype.itemsize != file_bytes:
+        raise EgoForecastError(f"`{name}` is damaged: its size does not match its header")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _check_size(part: str, size_bytes: int, max_bytes: int) -> None:
+    if size_bytes > max_bytes:
+        raise EgoForecastError(f"{part} takes {size_bytes} bytes, and the limit is {max_bytes}")
 
 
 class _ShortReads(io.FileIO):

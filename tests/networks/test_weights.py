@@ -55,7 +55,7 @@ def test_cards_without_digests_still_load_and_the_npz_checks_itself(folder):
     assert Forecaster("cpu", folder).weights["usst"].state_path.parent == folder
     assert load_network(read_weights(folder)["usst"]).dimensions == 3
     zero_the_middle(folder / "usst.npz")
-    with pytest.raises(EgoForecastError, match=r"cannot load .*usst\.npz"):
+    with pytest.raises(EgoForecastError, match=r"usst\.npz is not a network's weights"):
         load_network(read_weights(folder)["usst"])
 
 

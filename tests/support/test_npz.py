@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from ego_forecast_ros import EgoForecastError
-from ego_forecast_ros.support.npz import open_npz
+from ego_forecast_ros.support.npz import open_npz, read_npy
 
 from bounded import mutated, npy_bytes, npy_header, npz_bytes, refusal
 
@@ -99,3 +99,24 @@ def test_no_damaged_byte_changes_what_is_read(path, compression):
 def test_any_bytes_give_a_result_or_a_refusal(path, data):
     path.write_bytes(data)
     refusal(read, path)
+
+
+def test_arrays_of_any_shape_are_limited_by_their_size(tmp_path):
+    path = tmp_path / "a.npz"
+    np.savez_compressed(path, flags=np.zeros((100, 10), bool), numbers=np.ones(100))
+    with open_npz(path, "labels") as npz:
+        assert {name: array.shape for name, array in npz.arrays(3000).items()} == {
+            "flags": (100, 10),
+            "numbers": (100,),
+        }
+    for read in (lambda npz: npz.arrays(1500), lambda npz: npz.array("flags", 1000)):
+        with pytest.raises(EgoForecastError, match="the limit is"), open_npz(path, "labels") as npz:
+            read(npz)
+
+
+def test_an_npy_file_cannot_claim_more_than_it_holds(tmp_path):
+    path = tmp_path / "a.npy"
+    np.save(path, np.eye(4))
+    np.testing.assert_array_equal(read_npy(path, "poses"), np.eye(4))
+    path.write_bytes(npy_header((10**10, 4, 4)))
+    assert "does not match its header" in refusal(lambda path: read_npy(path, "poses"), path)
