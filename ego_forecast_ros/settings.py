@@ -21,6 +21,8 @@ MAX_FPS = 300
 MIN_PLAYER_RATE = 0.01
 MAX_PLAYER_RATE = 100
 MAX_SCENE_S = 3600
+MAX_LOOK_AHEAD_S = 1.0  # the forecasts' own horizon
+MAX_DISTANCE_M = 10
 MARKER_SIZES_M = (0.03, 1.0)
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -69,7 +71,22 @@ class Transport:
 
 
 @dataclass(frozen=True)
-class ForecasterSettings(Transport):
+class RobotSettings:
+    """What shapes the outputs that a robot acts on."""
+
+    look_ahead_s: float = _setting(0.5, "how far ahead the palms' poses and the occupied space look, up to 1 s")
+    stop_distance_m: float = _setting(0.05, "the speed scale is 0 while the wearer is this near a zone")
+    slow_distance_m: float = _setting(0.15, "the speed scale falls once the wearer may come this near within a second")
+    moveit_topic: str = _setting("", "where to send the wearer as a CollisionObject; MoveIt reads /collision_object")
+
+    def __post_init__(self) -> None:
+        _check_range("look_ahead_s", self.look_ahead_s, 0, MAX_LOOK_AHEAD_S)
+        _check_range("stop_distance_m", self.stop_distance_m, 0, MAX_DISTANCE_M)
+        _check_range("slow_distance_m", self.slow_distance_m, 0, MAX_DISTANCE_M)
+
+
+@dataclass(frozen=True)
+class ForecasterSettings(RobotSettings, Transport):
     driver: str = _setting(next(iter(DRIVERS)), f"whose topic names to use: {', '.join(DRIVERS)}")
     color_topic: str = _setting(COLOR_TOPIC, "colour images")
     depth_topic: str = _setting(DEPTH_TOPIC, "depth images")
@@ -91,6 +108,7 @@ class ForecasterSettings(Transport):
     check_clock: bool = _setting(True, "warn when the camera's stamps disagree with this machine's clock")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("driver", self.driver, tuple(DRIVERS))
         check_choice("odometry", self.odometry, ODOMETRIES)
         if self.pose_topic and self.marker:
