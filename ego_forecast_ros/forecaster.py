@@ -89,8 +89,9 @@ class Forecaster:
         body = self._body.step(frame, hands, head.in_world, palms_m, trajectories)
         links = frame.placement.links if frame.placement else None
         zones = self._zones.check(frame.stamp_ns, head.in_world, body, trajectories, links) if self._zones else None
-        palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, picture)
-        mask_inputs = self._masks.gather(frame.stamp_ns, picture, hands, palm_offsets)
+        evidence = self.trajectories.image_evidence
+        palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, picture, evidence)
+        mask_inputs = self._masks.gather(frame.stamp_ns, picture, hands, palm_offsets, evidence)
         return Tracking(
             stamp_ns=frame.stamp_ns,
             hand_mask=hands.mask(frame.size),
