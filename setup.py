@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 
 NAME = "ego_forecast"
 MANIFEST = ElementTree.parse("package.xml")
-NODES = ("camera", "forecaster", "player", "recorder")
+NODES = ("arm", "camera", "cell", "forecaster", "player", "recorder", "rviz")
 TORCH = "torch>=2.5"
 
 setup(
@@ -25,6 +25,7 @@ setup(
         # Naming a file in models/ also makes `colcon build --symlink-install` create that folder, which it must find.
         (f"share/{NAME}/models", ["models/README.md"]),
         (f"share/{NAME}/launch", glob("launch/*.*")),
+        (f"share/{NAME}/examples", glob("examples/*.*")),
     ],
     install_requires=[
         "backports.zstd; python_version < '3.14'",

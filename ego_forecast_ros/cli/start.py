@@ -28,7 +28,10 @@ def _how_to_install(package: str) -> str:
 
 
 cli = partial(_start, "cli.main")
+arm = partial(_start, "nodes.arm")
 camera = partial(_start, "nodes.camera")
+cell = partial(_start, "nodes.cell")
 forecaster = partial(_start, "nodes.forecaster")
 player = partial(_start, "nodes.player")
 recorder = partial(_start, "nodes.recorder")
+rviz = partial(_start, "nodes.rviz")
