@@ -28,6 +28,7 @@ setup(
         (f"share/{NAME}/examples", glob("examples/*.*")),
     ],
     install_requires=[
+        "av>=14",
         "backports.zstd; python_version < '3.14'",
         "h5py>=3.6",
         "lz4",
@@ -39,10 +40,13 @@ setup(
         "ruamel.yaml",
         "tqdm",
         "pyrealsense2>=2.55; sys_platform == 'linux' and platform_machine == 'x86_64'",
+        # On ARM there are wheels only for some Pythons, among them those of Humble and of Jazzy.
+        "pyrealsense2; sys_platform == 'linux' and platform_machine == 'aarch64' and python_version in '3.10 3.12'",
     ],
     extras_require={
         "cuda": [TORCH, "cupy-cuda13x<15", "onnx"],
         "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard", "transformers>=4.56"],
+        "cluster": ["distributed>=2024.1"],
         "open3d": [
             "open3d-cpu>=0.18; sys_platform == 'linux' and platform_machine == 'x86_64'",
             "open3d>=0.18; sys_platform != 'linux' or platform_machine != 'x86_64'",
