@@ -4,7 +4,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS, WEIGHTS_SUFFIXES, Models, Weights, read_card
+from ego_forecast_ros.networks.weights import (
+    LEARN_REPORT,
+    MODEL_NAMES,
+    SHIPPED_MODELS,
+    WEIGHTS_SUFFIXES,
+    Models,
+    Weights,
+    read_card,
+)
 
 OWN_SUFFIXES = (".json", *WEIGHTS_SUFFIXES)  # any other file is taken for an authors' checkpoint
 
@@ -28,7 +36,7 @@ def read_weights(path: Path) -> dict[str, Weights]:
         return {name: weights}
     cards = {name: path / f"{name}.json" for name in MODEL_NAMES}
     found = {name: read_card(card) for name, card in cards.items() if card.exists()}
-    if not found:
+    if not found and not (path / LEARN_REPORT).is_file():
         problem = "holds no weights" if path.exists() else "does not exist"
         raise EgoForecastError(f"{path} {problem}; expected a folder from `ego-forecast train`, or a USST .pth file")
     return found
