@@ -252,7 +252,7 @@ def test_label_resumes_after_its_last_clip(two_clips, long, tmp_path, number, cl
     starts = [(entry["first_stamp_ns"], entry["frames"]) for entry in entries]
     assert starts == [(stamp(0), 66), (stamp(0) + 10**10, 66), (stamp(0), LONG_FRAMES)]
     assert first_clips.items() < snapshot(tmp_path / "clips").items()
-    assert sorted(os.listdir(tmp_path)) == ["clips", "dataset.json", "label.finished.json"]
+    assert sorted(os.listdir(tmp_path)) == ["clips", "dataset.json", "label.finished.json", "review", "stills"]
 
 
 def file_size_limit(size_bytes):
