@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.recordings.provenance import Provenance
-from ego_forecast_ros.support.files import refuse_existing
+from ego_forecast_ros.support.files import refuse_existing, remove_abandoned
 from ego_forecast_ros.support.text import write_json
 
 KIND = "ego_forecast manifest"
@@ -73,6 +73,7 @@ class Manifest:
             work = scratch / "files"
             try:
                 shutil.rmtree(work, ignore_errors=True)
+                remove_abandoned(self._folder)
                 work.mkdir()
                 yield work
             finally:
