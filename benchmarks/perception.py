@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from itertools import count, cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +12,14 @@ import numpy as np
 
 from ego_forecast_ros import Forecaster, Frame, open_recording
 from ego_forecast_ros.evaluation.metrics import count_pixels, displacement_errors
-from ego_forecast_ros.geometry.poses import untransform_each
+from ego_forecast_ros.geometry.poses import invert, transform, untransform_each
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.arms import Wearer
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.support.process import configure_process
 from ego_forecast_ros.support.text import aligned
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
+from ego_forecast_ros.trajectories.types import CHI2_95, squared_mahalanobis
 
 SEQUENCE_SEEDS = range(21, 25)
 STILL_SEEDS = range(21, 33)
@@ -47,6 +49,10 @@ LIGHTING = {
     "motion blur": lambda rgb: cv2.blur(rgb, (rgb.shape[1] // 30, 1)),
 }
 WRONG_PALM_M = 0.05
+MIN_RANGE_M = 0.45
+APPROACH_S = 5
+APPROACH_FRACTION = 0.38  # of the way from each palm to the head
+COVERAGE_STEPS = (3, 15, 30)
 
 
 class Run(NamedTuple):
@@ -229,6 +235,45 @@ def print_palms(models):
     print(f"crossing: {wrong:.1%} over {100 * WRONG_PALM_M:.0f} cm off, {np.isnan(errors_m).mean():.1%} missing")
 
 
+def approaching(scene, time_s):
+    """The scene's own motion, with both hands coming towards the camera and going back."""
+    posture = scene.motion.at(time_s)
+    fraction = APPROACH_FRACTION * np.sin(np.pi * time_s / APPROACH_S) ** 2
+    return posture._replace(palms_m=posture.palms_m + fraction * (posture.world_T_head[:3, 3] - posture.palms_m))
+
+
+def too_near_rows(scene, models):
+    """For each palm in view and too near: its relative range error, and whether each forecast region holds it."""
+    forecaster = Forecaster(models=models)
+    for index, (frame, truth) in enumerate(trials.play(scene, partial(approaching, scene))):
+        result = forecaster.track(replace(frame, depth_m=frame.depth_m * (frame.depth_m >= MIN_RANGE_M)))
+        true_m = untransform_each(truth.world_T_camera, truth.palms_m)
+        true_px = frame.intrinsics.project(true_m)
+        in_view = ((true_px > 0) & (true_px < frame.size)).all(1)
+        for hand in np.flatnonzero(in_view & (true_m[:, 2] < MIN_RANGE_M)):
+            if not result.trajectories.states[hand].has_forecast:
+                yield np.full(1 + len(COVERAGE_STEPS), np.nan)
+                continue
+            row = [abs(result.palms_camera_m[hand, 2] / true_m[hand, 2] - 1)]
+            for steps in COVERAGE_STEPS:
+                future_m = approaching(scene, (index + steps) / STEP_HZ).palms_m[hand]
+                future_m = transform(result.world_T_camera @ invert(truth.world_T_camera), future_m)
+                error_m = result.trajectories.positions_m[hand, steps - 1] - future_m
+                row.append(
+                    squared_mahalanobis(error_m, result.trajectories.covariances_m2[hand, steps - 1]) < CHI2_95[3]
+                )
+            yield row
+
+
+def print_too_near(models):
+    scenes = [Scene(seed, APPROACH_S, size=STILL_SIZE) for seed in SEQUENCE_SEEDS]
+    rows = np.array([row for scene in scenes for row in too_near_rows(scene, models)], float)
+    forecast = np.isfinite(rows[:, 1]).mean()
+    coverages = ", ".join(f"{coverage:.1%}" for coverage in np.nanmean(rows[:, 1:], 0))
+    print(f"no depth under {MIN_RANGE_M} m: {forecast:.1%} of {len(rows)} palms forecast,", end=" ")
+    print(f"median range error {np.nanmedian(rows[:, 0]):.1%}, coverage at 0.1, 0.5 and 1 s {coverages}")
+
+
 def print_odometry(models):
     travelling = [track_sequence(trials.play(Scene(seed, 3), trials.travelling), models) for seed in SEQUENCE_SEEDS]
     rms_drift_m = np.sqrt(np.square([drifts_m(run) for run in travelling]).mean())
@@ -248,4 +293,5 @@ if __name__ == "__main__":
     print_gloves(Forecaster(models=models), data)
     print_bystanders(Forecaster(models=models), data)
     print_palms(models)
+    print_too_near(models)
     print_odometry(models)

@@ -12,16 +12,15 @@ from ego_forecast_ros.geometry.camera import Intrinsics, rescale_px
 from ego_forecast_ros.hands.depth import MAX_REACH_M, MIN_REACH_M
 from ego_forecast_ros.support.timing import NS_PER_S
 
-# A hand's size is the radius of the disc around its palm that it fills to a given fraction. The outer disc takes in
-# the fingers and the wrist, and the inner one corrects for how far the hand is closed.
-FILL_FRACTIONS = (0.6, 0.35)
-SIZE_EXPONENTS = (0.57, -1.5)
-LOG_DEPTH_INTERCEPT = -1.94
+# A hand's size is the radius of the disc around its palm that it fills to this fraction. The disc takes in the
+# fingers and the wrist, and so depends little on the details of the mask's outline.
+FILL_FRACTION = 0.35
+TYPICAL_RADIUS_M = 0.103
 MASK_STRIDE_PX = 2
 
-# The calibration is the error of that model while there is depth. Its latest value holds for the present posture,
-# and its average for the wearer.
-POSTURE_SMOOTHING_S = 0.1
+# The calibration is the error of that model while there is depth. Its recent average holds for the present
+# posture, and its long average for the wearer.
+POSTURE_SMOOTHING_S = 0.6  # longer than a mask's usual faults, such as leaking into a shadow
 POSTURE_MEMORY_S = 2.0
 WEARER_SMOOTHING_S = 3.0
 MAX_SAMPLE_S = 0.1  # a measurement after a gap counts for no longer than this
@@ -118,15 +117,10 @@ def apparent_log_depth(
     hand_areas = cell_x * cell_y * np.arange(1, len(radii) + 1)
     hand_areas += _area_past_border(radii, columns[order], palm_column, width, cell_x, cell_y)
     hand_areas += _area_past_border(radii, rows[order], palm_row, height, cell_y, cell_x)
-    disc_areas = math.pi * radii**2
-
-    log_depth = LOG_DEPTH_INTERCEPT
-    for fraction, exponent in zip(FILL_FRACTIONS, SIZE_EXPONENTS, strict=True):
-        filled = np.flatnonzero(hand_areas >= fraction * disc_areas)
-        if len(filled) < 2:
-            return math.nan
-        log_depth += exponent * math.log(radii[filled[-1]])
-    return log_depth
+    filled = np.flatnonzero(hand_areas >= FILL_FRACTION * math.pi * radii**2)
+    if len(filled) < 2:
+        return math.nan
+    return math.log(TYPICAL_RADIUS_M / radii[filled[-1]])
 
 
 def nearest_depth_m(depth_m: np.ndarray) -> float:

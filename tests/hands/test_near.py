@@ -63,6 +63,13 @@ def test_calibration_removes_the_error_of_an_unusual_hand():
     assert later.relative_error < uncalibrated.relative_error
 
 
+def test_a_mask_that_leaks_just_as_depth_ends_barely_moves_the_estimate():
+    estimator = NearRangeEstimator()
+    for index in range(30):
+        estimator.calibrate(stamp(index), math.log(0.5 if index < 25 else 0.4), 0.5)
+    assert estimator.estimate(stamp(45), math.log(0.5), 0.6).depth_m == pytest.approx(0.5, rel=0.02)
+
+
 @pytest.mark.parametrize(("apparent_m", "nearest_m"), [(0.6, 0.3), (0.3, math.nan), (math.nan, 0.45), (1.5, 3.0)])
 def test_there_is_no_estimate_unless_nearness_explains_the_missing_depth(apparent_m, nearest_m):
     assert NearRangeEstimator().estimate(stamp(0), math.log(apparent_m), nearest_m) is None
