@@ -27,8 +27,9 @@ class ImageEvidence:
     # Normal equations, as in `support.regression`.
     palm_evidence: np.ndarray = field(default_factory=_zeros(PALM_REGRESSORS, PALM_REGRESSORS + FUTURE_STEPS))
     mask_evidence: np.ndarray = field(default_factory=_zeros(HORIZONS, MASK_REGRESSORS, MASK_REGRESSORS + 1))
-    # How many outcomes the palms' equations hold. Like them, it fades.
+    # How many outcomes they hold. These counts fade as they do.
     palm_outcomes: np.ndarray = field(default_factory=_zeros())
+    mask_outcomes: np.ndarray = field(default_factory=_zeros())
     # For the mixture and for the mask left in place, at each horizon: the two sums of cells whose ratio is F1.
     mask_overlaps: np.ndarray = field(default_factory=_zeros(2, HORIZONS))
     mask_areas: np.ndarray = field(default_factory=_zeros(2, HORIZONS))

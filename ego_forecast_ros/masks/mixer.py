@@ -24,10 +24,11 @@ INITIAL_WEIGHTS = np.array([[s, 0, (1 - s) * CURRENT_WEIGHT, (1 - s) * (1 - CURR
 SAMPLE_PERIOD_NS = 190_000_000  # about five a second at any frame rate; closer ones repeat each other
 CELL_STRIDE = 2  # likewise for the cells of one frame
 RETENTION = 1 - 1 / 600  # per sample with a hand in it: about two minutes
+WARM_UP_OUTCOMES = 150  # the fitted weights are phased in over these, so that they cannot hurt brief work
 HAND_THRESHOLD = 0.5  # of a present mask
 # The mixture starts with this lead over the mask left in place, in cells of overlap, so that one bad second cannot undo
 # it. Two hands in view add about a hundred a sample.
-HEAD_START_CELLS = 30
+HEAD_START_CELLS = 100
 THRESHOLD_MARGIN = 0.01  # survives rounding to bytes
 
 HORIZONS_NS = np.multiply(MASK_HORIZON_STEPS, STEP_NS)
@@ -66,8 +67,9 @@ class MaskMixer:
         if evidence is None:
             return _mix(INITIAL_WEIGHTS, regressors)
         self._observe(stamp_ns, current, evidence)
-        weights = INITIAL_WEIGHTS + regression.coefficients(evidence.mask_evidence, MASK_PRIOR_STRENGTH)[..., 0]
-        mixture = _mix(weights, regressors)
+        changes = regression.coefficients(evidence.mask_evidence, MASK_PRIOR_STRENGTH)[..., 0]
+        trust = min(float(evidence.mask_outcomes) / WARM_UP_OUTCOMES, 1) ** 2
+        mixture = _mix(INITIAL_WEIGHTS + trust * changes, regressors)
         if self._samples.allows(stamp_ns):
             self._pending.append(_Pending(stamp_ns, _sampled(regressors), _sampled(mixture)))
         for horizon in np.flatnonzero(_is_behind(evidence)):
@@ -114,6 +116,7 @@ def _learn(pending: _Pending, outcomes: np.ndarray, evidence: ImageEvidence) -> 
     regressors = pending.regressors.astype(np.float64)
     residuals = outcomes[:, None] - INITIAL_WEIGHTS[:, None] @ regressors
     evidence.mask_evidence = regression.updated(evidence.mask_evidence, regressors, residuals, RETENTION)
+    evidence.mask_outcomes = RETENTION * evidence.mask_outcomes + 1
     evidence.mask_overlaps = RETENTION * evidence.mask_overlaps + (marked & is_hand).sum(2)
     evidence.mask_areas = RETENTION * evidence.mask_areas + (marked.sum(2) + is_hand.sum(1)) / 2
 

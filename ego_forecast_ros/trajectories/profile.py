@@ -115,7 +115,7 @@ def _read_image_evidence(npz: NpzReader) -> ImageEvidence:
     arrays = {name: npz.numbers(name, empty.shape) for name, empty in vars(ImageEvidence()).items()}
     _check_evidence("palm_evidence", arrays["palm_evidence"], PALM_PRIOR_STRENGTH)
     _check_evidence("mask_evidence", arrays["mask_evidence"], MASK_PRIOR_STRENGTH)
-    for name in ("palm_outcomes", "mask_overlaps", "mask_areas"):
+    for name in ("palm_outcomes", "mask_outcomes", "mask_overlaps", "mask_areas"):
         _check_range(name, arrays[name], 0, MAX_EVIDENCE)
     return ImageEvidence(**{name: array.astype(np.float64) for name, array in arrays.items()})
 

@@ -43,7 +43,7 @@ def test_a_network_that_is_right_but_timid_comes_to_be_believed(stride):
     def timid(step):
         return 0.3 * sweeping(step)
 
-    steps = range(0, 600, stride)
+    steps = range(0, 1200, stride)
     assert play(sweeping, timid, steps[-60:], None)[0, 1:].max() < 60
     assert play(sweeping, timid, steps, ImageEvidence())[0, 1:].min() > 95
 
@@ -56,7 +56,7 @@ def test_a_network_that_is_wrong_does_no_worse_than_the_mask_left_in_place():
         return hand(2)
 
     assert play(finger, wrong, range(10), None)[0].max() < 50
-    assert_allclose(play(finger, wrong, range(200), ImageEvidence()), 100)
+    assert_allclose(play(finger, wrong, range(900), ImageEvidence()), 100)
 
 
 def test_a_mixture_that_has_been_behind_marks_exactly_the_current_mask():

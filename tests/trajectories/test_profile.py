@@ -27,6 +27,7 @@ IN_IMAGE = {
     "palm_evidence": np.eye(6, 36),
     "mask_evidence": np.tile(np.eye(4, 5), (3, 1, 1)),
     "palm_outcomes": np.array(7.5),
+    "mask_outcomes": np.array(3.0),
     "mask_overlaps": np.full((2, 3), 40.0),
     "mask_areas": np.full((2, 3), 90.0),
 }
