@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ego_forecast_ros.frame import Frame as Frame
     from ego_forecast_ros.geometry.camera import Intrinsics as Intrinsics
     from ego_forecast_ros.geometry.poses import Estimate as Estimate
+    from ego_forecast_ros.geometry.roll import Roll as Roll
     from ego_forecast_ros.messages.client import ForecastClient as ForecastClient
     from ego_forecast_ros.messages.cloud import points_from_cloud as points_from_cloud
     from ego_forecast_ros.messages.cloud import trajectories_from_cloud as trajectories_from_cloud
@@ -39,6 +40,7 @@ _HOMES = {
     "Forecaster": "forecaster",
     "Frame": "frame",
     "Intrinsics": "geometry.camera",
+    "Roll": "geometry.roll",
     "Result": "result",
     "open_recording": "recordings.recording",
     "TrajectoryForecaster": "trajectories.forecaster",

@@ -1,29 +1,49 @@
 """The whole pipeline, one frame at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.hands.finder import HandFinder
+from ego_forecast_ros.geometry.roll import Roll
+from ego_forecast_ros.hands.finder import HandFinder, Segmentation
 from ego_forecast_ros.hands.palms import PalmLocator
+from ego_forecast_ros.hands.roll_finder import RollFinder
 from ego_forecast_ros.head.marker import Marker, read_marker
 from ego_forecast_ros.head.tracker import HeadTracker
 from ego_forecast_ros.images.liveness import LivenessMonitor
+from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.masks.forecaster import MaskForecaster
 from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS, Models
 from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.runtimes.select import load_networks
-from ego_forecast_ros.settings import DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETRIES, check_choice
+from ego_forecast_ros.settings import AUTO_ROLL, DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETRIES, ROLLS, check_choice
+from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.stopwatch import timed
+from ego_forecast_ros.support.threads import prefetch
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
+from ego_forecast_ros.trajectories.types import Trajectories
 from ego_forecast_ros.trajectories.world import WorldForecaster, place_palms
 from ego_forecast_ros.workspace.body_tracker import BodyTracker
 from ego_forecast_ros.workspace.monitor import ZoneMonitor, forecast_faults
 from ego_forecast_ros.workspace.zones import Workspace, read_zones
 
 Description = TypeVar("Description")
+ROLL_UNKNOWN = Fault(Cause.ROLL_UNKNOWN, "it is not yet clear which way up the camera is; show both arms, or set roll")
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """A frame, turned upright and segmented. Making one changes no state, so it may be made ahead of its turn."""
+
+    as_taken: Frame
+    roll: Roll
+    upright: Frame
+    picture: Picture
+    segmentation: Segmentation
+    stages_ms: dict[str, float]
 
 
 class Forecaster:
@@ -32,7 +52,8 @@ class Forecaster:
     `device` is "auto", "cpu" or "cuda". `models` is a trained folder or an authors' USST checkpoint; the shipped
     weights fill in for whatever it lacks. `odometry` is "features", "open3d", or "external" to take each frame's own
     `head`. With `marker`, a YAML file, the world is the robot's frame. `zones`, another YAML file, names places in the
-    world to watch. `adapt` learns the wearer from outcomes.
+    world to watch. `adapt` learns the wearer from outcomes. `roll` says how the camera is mounted: "upright",
+    "upside_down", "left_side", "right_side", or "auto" to find that from the wearer's arms.
     """
 
     def __init__(
@@ -44,9 +65,12 @@ class Forecaster:
         marker: Marker | str | PathLike[str] | None = None,
         zones: Workspace | str | PathLike[str] | None = None,
         adapt: bool = True,
+        roll: str = AUTO_ROLL,
     ) -> None:
         check_choice("odometry", odometry, (*ODOMETRIES, EXTERNAL_ODOMETRY))
         self._odometry = odometry
+        check_choice("roll", roll, ROLLS)
+        self._given_roll = None if roll == AUTO_ROLL else Roll[roll.upper()]
         self.marker = _load(marker, Marker, read_marker)
         self.workspace = _load(zones, Workspace, read_zones)
         networks, self.device = load_networks(MODEL_NAMES, device, models)
@@ -58,9 +82,14 @@ class Forecaster:
     def reset(self) -> None:
         """Start every stage afresh. What was learned of the wearer stays."""
         self._liveness = LivenessMonitor()
+        self._roll = RollFinder(self._given_roll, self._networks["segmenter"], self.device.frames)
+        self._head = HeadTracker(self._odometry, self.marker)
+        self._reset_upright_stages()
+
+    def _reset_upright_stages(self) -> None:
+        """These see the picture turned upright. The head's does not, so the world stays put when the roll is found."""
         self._hands = HandFinder(self._networks["segmenter"])
         self._palms = PalmLocator()
-        self._head = HeadTracker(self._odometry, self.marker)
         self._in_world = WorldForecaster(self.trajectories, add_pose_error=self._head.has_outside_reference)
         self._body = BodyTracker()
         self.watch(self.workspace)
@@ -75,23 +104,49 @@ class Forecaster:
     def step(self, frame: Frame) -> Result:
         return self.forecast_masks(self.track(frame))
 
-    @timed
     def track(self, frame: Frame) -> Tracking:
         """The first half of a step: everything but the future masks."""
-        picture = self.device.frames.picture(frame)
-        camera = self._liveness.step(frame)
-        frame = camera.screened(frame)
-        hands = self._hands.step(frame, picture)
+        return self._track(self._view(frame))
+
+    def steps(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Result]]:
+        """Yield each frame of a recording with what `step` gives, sooner than a loop would on two cores."""
+        return ((frame, self.forecast_masks(tracking)) for frame, tracking in self.tracks(frames))
+
+    def tracks(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Tracking]]:
+        """The same for `track`. A second thread reads the frames a few ahead and, on the CPU, segments them."""
+        views = prefetch(map(self._view, frames)) if self.device.name == "cpu" else map(self._view, prefetch(frames))
+        for view in views:
+            is_current = view.roll == self._roll.roll
+            yield view.as_taken, self._track(view if is_current else self._view(view.as_taken))
+
+    @timed
+    def _view(self, frame: Frame) -> _View:
+        roll = self._roll.roll
+        upright = frame.turned(roll)
+        picture = self.device.frames.picture(upright)
+        return _View(frame, roll, upright, picture, self._hands.segment(picture), stages_ms={})
+
+    @timed
+    def _track(self, view: _View) -> Tracking:
+        roll = view.roll
+        picture = view.picture
+        camera = self._liveness.step(view.as_taken)
+        as_taken = camera.screened(view.as_taken)
+        frame = camera.screened(view.upright)
+        hands = self._hands.identify(frame, view.segmentation)
+        all_hands = roll.inverse.turn_mask(hands.all_hands)
         palms = self._palms.step(frame, hands)
-        head = self._head.step(frame, hands.all_hands, camera)
+        head = self._head.step(as_taken, all_hands, camera).turned(roll)
         palms_m = place_palms(palms, head.in_world)
-        trajectories = self._in_world.step(frame.stamp_ns, picture, camera, palms, head)
+        trajectories = self._doubted(self._in_world.step(frame.stamp_ns, picture, camera, palms, head))
         body = self._body.step(frame, hands, head.in_world, palms_m, trajectories)
         links = frame.placement.links if frame.placement else None
         zones = self._zones.check(frame.stamp_ns, head.in_world, body, trajectories, links) if self._zones else None
         evidence = self.trajectories.image_evidence
         palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, picture, evidence)
         mask_inputs = self._masks.gather(frame.stamp_ns, picture, hands, palm_offsets, evidence)
+        if self._roll.step(as_taken, all_hands):
+            self._reset_upright_stages()
         return Tracking(
             stamp_ns=frame.stamp_ns,
             hand_mask=hands.mask(frame.size),
@@ -107,14 +162,21 @@ class Forecaster:
             zones=zones,
             faults=(*trajectories.faults, *camera.warnings, *(forecast_faults(trajectories) if zones else ())),
             mask_inputs=mask_inputs,
-            stages_ms={},
-        )
+            stages_ms=view.stages_ms,
+        ).for_roll(roll)
 
     @timed
     def forecast_masks(self, tracking: Tracking) -> Result:
         """The second half of a step. It may skip frames, and may run in a thread of its own."""
         assert tracking.mask_inputs, "it must come from `track`"
-        return Result(**vars(tracking), future_masks=self._masks.forecast(tracking.mask_inputs))
+        future_masks = self._masks.forecast(tracking.mask_inputs)
+        return Result(**vars(tracking), future_masks=tracking.roll.inverse.turn_maps(future_masks))
+
+    def _doubted(self, trajectories: Trajectories) -> Trajectories:
+        """Add a fault while the roll is unknown. With fewer than two forecasts, nothing in reach is clear anyway."""
+        if self._roll.is_known or not all(state.has_forecast for state in trajectories.states):
+            return trajectories
+        return replace(trajectories, faults=(*trajectories.faults, ROLL_UNKNOWN))
 
     def __str__(self) -> str:
         """The device, and any weights that are not the shipped ones."""

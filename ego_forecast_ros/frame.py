@@ -1,13 +1,15 @@
 """The frame, which every source produces and the pipeline consumes, and its input checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 
 import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.geometry.calibration import check_calibration
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import Estimate
+from ego_forecast_ros.geometry.roll import Roll
 from ego_forecast_ros.settings import MAX_SIDE_PX, MIN_SIDE_PX
 from ego_forecast_ros.support.placement import Placement
 
@@ -66,11 +68,24 @@ class Frame:
             )
         if self.intrinsics is None:
             raise EgoForecastError("a frame with depth_m needs intrinsics")
+        if not self.intrinsics.cropped:
+            check_calibration(self.intrinsics, self.size, "the frame's Intrinsics (without cropped=True)")
 
     @property
     def size(self) -> tuple[int, int]:
         """Width and height."""
         return self.rgb.shape[1], self.rgb.shape[0]
+
+    def turned(self, roll: Roll) -> "Frame":
+        """What an upright camera would have taken, in place of this one that has the roll."""
+        if not roll:
+            return self
+        values = {field.name: getattr(self, field.name) for field in fields(Frame)}  # not a GPU's copy of the picture
+        values["rgb"] = roll.turn_image(self.rgb)
+        values["depth_m"] = None if self.depth_m is None else roll.turn_image(self.depth_m)
+        values["intrinsics"] = self.intrinsics and roll.turn_intrinsics(self.intrinsics, self.size)
+        values["head"] = None  # it is read from the real frame, where it is checked
+        return Frame(**values)
 
 
 def _describe(value: object) -> str:

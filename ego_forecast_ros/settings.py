@@ -32,6 +32,8 @@ HEAD_MOTIONS = ("gan", "regressed", "given", "none")
 ODOMETRIES = ("features", "open3d")
 EXTERNAL_ODOMETRY = "external"  # each frame brings its own head pose
 AXES = ("optical", "ros", "openxr", "unity")  # of a head that a headset tracks
+AUTO_ROLL = "auto"
+ROLLS = (AUTO_ROLL, "upright", "left_side", "upside_down", "right_side")  # the side that the camera lies on
 
 SCENE_SEED = 1
 SCENE_DURATION_S = 12.0
@@ -100,6 +102,7 @@ class ForecasterSettings(RobotSettings, Transport):
     odometry: str = _setting(ODOMETRIES[0], " or ".join(ODOMETRIES))
     pose_topic: str = _setting("", "head poses to use in place of odometry: Odometry or Pose[WithCovariance]Stamped")
     mount: str = _setting(NO_MOUNT, "x y z qx qy qz qw of the optical frame, in the frame that pose_topic tracks")
+    roll: str = _setting(AUTO_ROLL, f"how the camera is mounted, as seen from behind it: {', '.join(ROLLS)}")
     marker: str = _setting("", "a YAML file that places a printed marker in the robot's frame")
     zones: str = _setting("", "a YAML file of boxes, spheres and capsules to watch")
     adapt: bool = _setting(True, "learn the wearer from each forecast's outcome")
@@ -111,6 +114,7 @@ class ForecasterSettings(RobotSettings, Transport):
         super().__post_init__()
         check_choice("driver", self.driver, tuple(DRIVERS))
         check_choice("odometry", self.odometry, ODOMETRIES)
+        check_choice("roll", self.roll, ROLLS)
         if self.pose_topic and self.marker:
             raise EgoForecastError("set either pose_topic or marker, not both")
         if self.mount != NO_MOUNT and not self.pose_topic:

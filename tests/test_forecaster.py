@@ -105,7 +105,8 @@ def test_any_run_of_sizes_and_stamps_gives_well_formed_results(frames, changes):
             index, source, size = index + advance, frames[0], (width, height)
             rgb, depth_m = (cv2.resize(a, size, interpolation=cv2.INTER_NEAREST) for a in (source.rgb, source.depth_m))
             depth_m[::7, ::5], depth_m[1::9, ::3] = np.nan, np.inf
-            frame = Frame(stamp(index), rgb, depth_m, source.intrinsics.resized(source.size, size))
+            lens = replace(source.intrinsics.resized(source.size, size), cropped=True)  # which allows any shape
+            frame = Frame(stamp(index), rgb, depth_m, lens)
             result = forecaster.step(frame)
             assert result.hand_mask.shape == draw_overlay(frame, result).shape[:2] == (height, width)
             assert 0 <= result.future_masks.min() <= result.future_masks.max() <= 1

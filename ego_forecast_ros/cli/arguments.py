@@ -9,7 +9,7 @@ from typing import Any
 
 from ego_forecast_ros.recordings.frame_rate import MAX_FPS, MIN_FPS
 from ego_forecast_ros.recordings.jobs import Job
-from ego_forecast_ros.settings import AXES, DEFAULT_DEVICE, DEVICES, ODOMETRIES, BagTopics, ForecasterSettings
+from ego_forecast_ros.settings import AXES, DEFAULT_DEVICE, DEVICES, ODOMETRIES, ROLLS, BagTopics, ForecasterSettings
 
 DATASETS_HELP = "EgoPAT3D-DT, H2O-PT, EPIC-Kitchens, EGTEA or the output of `label`"
 RECORDINGS_HELP = "bags, videos or RGB-D folders"
@@ -70,6 +70,7 @@ def add_reading_options(parser: ArgumentParser) -> None:
         metavar="HZ",
         help="the rate of a folder whose images are named by their index",
     )
+    parser.add_argument("--roll", choices=ROLLS, default=SUPPRESS, help="how the camera is mounted; default: auto")
 
 
 def add_axes_option(parser: ArgumentParser) -> None:
@@ -84,6 +85,11 @@ def add_forecasting_options(parser: ArgumentParser) -> None:
     parser.add_argument("--marker", type=Path, metavar="YAML", help=descriptions["marker"])
     parser.add_argument("--no-adapt", dest="adapt", action="store_false", help=f"do not {descriptions['adapt']}")
     parser.add_argument("--profile", type=Path, metavar="NPZ", help="start from a wearer's saved profile")
+
+
+def add_cluster_option(parser: ArgumentParser) -> None:
+    description = "spread the recordings over the Dask cluster at this address, whose workers see the same files"
+    parser.add_argument("--cluster", default=SUPPRESS, metavar="ADDRESS", help=description)
 
 
 def add_show_option(parser: ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """The camera model. Optical axes are right, down, forward; pixel centres lie on whole numbers."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -13,7 +13,10 @@ MIN_PROJECTED_DEPTH_M = 1e-6
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """Pinhole calibration in pixels, with OpenCV's distortion coefficients (its fisheye model's if `fisheye`)."""
+    """Pinhole calibration in pixels, with OpenCV's distortion coefficients (its fisheye model's if `fisheye`).
+
+    `cropped` says that the image is a part of the camera's, so that its centre and field of view may be anything.
+    """
 
     fx: float
     fy: float
@@ -21,6 +24,7 @@ class Intrinsics:
     cy: float
     distortion: tuple[float, ...] = ()
     fisheye: bool = False
+    cropped: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "distortion", tuple(map(float, self.distortion)))

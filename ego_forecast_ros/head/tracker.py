@@ -6,6 +6,7 @@ import numpy as np
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.poses import Estimate
+from ego_forecast_ros.geometry.roll import Roll
 from ego_forecast_ros.head.anchor import Anchor
 from ego_forecast_ros.head.marker import Marker
 from ego_forecast_ros.head.odometry import NOT_RECOVERED, Odometry
@@ -23,6 +24,10 @@ class HeadPose(NamedTuple):
     in_odometry: Estimate | None = None
     in_world: Estimate | None = None
     faults: tuple[Fault, ...] = ()  # with any of these, `in_world` is missing or may not be true
+
+    def turned(self, roll: Roll) -> "HeadPose":
+        """The pose of an upright camera, in place of this one that has the roll."""
+        return HeadPose(roll.turn_estimate(self.in_odometry), roll.turn_estimate(self.in_world), self.faults)
 
 
 class HeadTracker:

@@ -138,7 +138,8 @@ def decode_intrinsics(info: Any, size: tuple[int, ...], stream: str = "colour") 
     # Binning scales about the image's corner, which is half a pixel from the first pixel's centre.
     cx = (whole.cx - info.roi.x_offset + 0.5) / binning_x - 0.5
     cy = (whole.cy - info.roi.y_offset + 0.5) / binning_y - 0.5
-    return replace(whole, fx=whole.fx / binning_x, fy=whole.fy / binning_y, cx=float(cx), cy=float(cy))
+    binned = replace(whole, fx=whole.fx / binning_x, fy=whole.fy / binning_y, cx=float(cx), cy=float(cy))
+    return replace(binned, cropped=bool(info.roi.width or info.roi.height))
 
 
 def _matrices(info: Any) -> tuple[Any, Any, Any]:

@@ -13,6 +13,7 @@ class Cause(Enum):
     REPEATED_DEPTH = "repeated depth"
     LENS_COVERED = "lens covered"
     NO_DEPTH = "no depth"
+    ROLL_UNKNOWN = "roll unknown"  # the camera may not be upright, so left, right and the body may be misplaced
     POSE_LOST = "pose lost"  # there is no pose for this frame
     POSE_NOT_RECOVERED = "pose not recovered"  # odometry runs again, but missed some motion
     POSE_AMBIGUOUS = "pose ambiguous"  # the room cannot be told from what moves in it

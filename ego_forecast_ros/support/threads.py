@@ -8,15 +8,16 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 THREADS = 2  # more would only wait for the GIL
+PREFETCHED = 4  # enough to even out a video's key frames
 
 
 def prefetch(items: Iterable[Item]) -> Iterator[Item]:
-    """Prefetch the next item in another thread while the current one is used. No item may be None."""
+    """Prefetch the next few items in another thread while the current one is used. No item may be None."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(next, source, None)
-        while (item := pending.result()) is not None:
-            pending = pool.submit(next, source, None)
+        pending = deque(pool.submit(next, source, None) for _ in range(PREFETCHED))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(pool.submit(next, source, None))
             yield item
 
 

@@ -11,7 +11,7 @@ from ego_forecast_ros.images.raw import COLOUR_ENCODINGS, RawColour, RawDepth
 from ego_forecast_ros.images.registration import Registration
 from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames
 
-LENS = Intrinsics(300, 300, 159.5, 119.5)
+LENS = Intrinsics(300, 300, 159.5, 119.5, cropped=True)  # so that it serves for images of any size
 
 
 @pytest.fixture(scope="module")
