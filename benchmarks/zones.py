@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ego_forecast_ros import ZoneMonitor
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.support.timing import FUTURE_STEPS, STEP_HZ, STEP_NS
-from ego_forecast_ros.workspace.zones import Workspace, Zone, ZoneShapes
+from ego_forecast_ros.workspace.zones import Workspace, Zone
 
 from motion import people, stream
 
@@ -26,10 +26,14 @@ def trial(poses, truth_m, seen_m, forecasts, rng):
     """Return both rules' scores (2, N) at harmless moments, and (2, entries, 30) over the second before each entry."""
     visited_m = truth_m[np.isfinite(seen_m[..., 0])]
     centres_m = rng.choice(visited_m, ZONES) + rng.normal(0, 0.12, (ZONES, 3))
-    zones = [Zone("", pose_from(np.eye(3), centre_m), np.zeros(3), rng.uniform(0.05, 0.15)) for centre_m in centres_m]
+    radii_m = rng.uniform(0.05, 0.15, ZONES)
+    zones = [Zone("", pose_from(np.eye(3), at_m), np.zeros(3), r) for at_m, r in zip(centres_m, radii_m, strict=True)]
     monitor = ZoneMonitor(Workspace("", zones))
     reports = [monitor.step(n * STEP_NS, poses[n], seen_m[n], ahead) for n, ahead in enumerate(forecasts)]
-    seen, true = (ZoneShapes(zones).distances_to(palms_m).swapaxes(0, 1) for palms_m in (seen_m, truth_m))
+    seen, true = (
+        np.linalg.norm(palms_m[:, None] - centres_m[:, None], axis=3) - radii_m[:, None]
+        for palms_m in (seen_m, truth_m)
+    )
     scores = np.array([[report.probabilities[:, :2] for report in reports], -seen])
     scores[:, np.isnan(scores).any(0)] = -np.inf
     inside = true <= Workspace.hand_radius_m

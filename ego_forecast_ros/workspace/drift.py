@@ -11,12 +11,8 @@ class DriftMargin:
 
     def __init__(self, camera: Estimate) -> None:
         blocks = np.array([camera.covariance[:3, :3], camera.covariance[3:, 3:]])
-        largest_variances = np.linalg.eigvalsh(blocks)[:, -1].clip(0)
-        self._translation_m, self._rotation_rad = REGION_SIGMAS * np.sqrt(largest_variances)
-        self._camera_m = camera.pose[:3, 3]
-
-    def at(self, points_m: np.ndarray) -> np.ndarray:
-        return self.at_distance(np.linalg.norm(points_m - self._camera_m, axis=1))
+        largest_variances = np.linalg.eigvalsh(blocks)[:, -1]
+        self._translation_m, self._rotation_rad = REGION_SIGMAS * np.sqrt(np.maximum(largest_variances, 0))
 
     def at_distance(self, distance_m: np.ndarray | float) -> np.ndarray:
         return self._translation_m + self._rotation_rad * distance_m

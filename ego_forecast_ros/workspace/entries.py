@@ -5,13 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ego_forecast_ros.trajectories.types import REGION_SIGMAS, error_draws
-from ego_forecast_ros.workspace.body import TIMES_S, BodyPart
+from ego_forecast_ros.workspace.body import BodyPart
+from ego_forecast_ros.workspace.shapes import Sweep, lengths
 from ego_forecast_ros.workspace.spheres import PART_OF_SPHERE, Spheres, least_by_part
-from ego_forecast_ros.workspace.zones import ZoneShapes
+from ego_forecast_ros.workspace.steps import first_touch_s
 
-STEPS = np.arange(len(TIMES_S))
-DRAWS = error_draws(64).T.astype(np.float32)
-DRAWN_STEP_STRIDE = 5  # paths are tested six times a second, and at their closest approach
+DRAW_COUNT = 64  # the bits of one word
+DRAWS = np.vstack([error_draws(DRAW_COUNT).T, np.ones(DRAW_COUNT)]).astype(np.float32)  # homogeneous columns
+MIN_LENGTH_M = np.float32(1e-9)  # avoids dividing by zero
+BITS_SET = np.array([byte.bit_count() for byte in range(256)])
+
+
+class Gaps(NamedTuple):
+    """Each is (steps, rows, spheres), from a zone's surface, and is NaN where the sphere's place is unknown."""
+
+    surfaces_m: np.ndarray  # to the sphere
+    margins_m: np.ndarray  # to its margin
+    regions_m: np.ndarray  # to its margin and its 95% region, measured towards the zone
+    local_m: np.ndarray  # (steps, 3, rows, spheres): its centre in the zone's axes
 
 
 class Entries(NamedTuple):
@@ -23,49 +34,55 @@ class Entries(NamedTuple):
     least_gaps_m: np.ndarray  # between the zone and that region, over the second
 
 
-def forecast_entries(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray, skipped: np.ndarray) -> Entries:
-    """Count the drawn paths that enter. A path keeps its place in the region as the region grows.
+def measure_gaps(sweep: Sweep, spheres: Spheres) -> Gaps:
+    local_m = sweep.to_local(spheres.centres_m)
+    outside_m = sweep.outside(local_m)
+    lengths_m = lengths(outside_m)
+    surfaces_m = lengths_m - (sweep.radii_m[:, None] + spheres.radii_m)
+    margins_m = surfaces_m - spheres.margins_m
 
-    `gaps_m` (zones, spheres, 31) lie between the surfaces. Pairs of zone and part that are `skipped` are not worked
-    out. Nor are those that the 95% region misses, whose probability is under 1%.
-    """
-    region_gaps_m = _region_gaps(shapes, spheres, gaps_m)
-    touching = (region_gaps_m <= 0) & ~skipped[:, PART_OF_SPHERE, None]
-    earliest_s = least_by_part(np.where(touching.any(2), TIMES_S[touching.argmax(2)], np.inf))
+    in_world_m = np.einsum("tirj,tirs->tjrs", sweep.row_T_origin[..., :3], outside_m)
+    projected_m2 = np.einsum("tjks,tjrs->tkrs", spheres.factors_m, in_world_m)
+    sigmas_m = lengths(projected_m2) / (lengths_m + MIN_LENGTH_M)
+    return Gaps(surfaces_m, margins_m, margins_m - REGION_SIGMAS * sigmas_m, local_m)
 
-    closest_steps = np.fmin(gaps_m, np.inf).argmin(2)
-    tested = (STEPS % DRAWN_STEP_STRIDE == 0) | (closest_steps[..., None] == STEPS)
-    zone, sphere, step = np.nonzero(touching & tested)
-    pair = zone * len(BodyPart) + PART_OF_SPHERE[sphere]
-    factors_m = (shapes.rotations[zone] @ spheres.factors_m[sphere, step]).astype(np.float32)
-    drawn_m = (factors_m.reshape(-1, 3) @ DRAWS).reshape(len(zone), *DRAWS.shape)
-    drawn_m += shapes.to_local(spheres.centres_m[sphere, step, :, None], zone)
-    drawn_gaps_m = shapes.distances_m(drawn_m, zone) - spheres.radii_m[sphere, None]
-    entering = drawn_gaps_m <= 0
-    within_margins = drawn_gaps_m <= spheres.margins_m[sphere, None]
+
+def forecast_entries(sweep: Sweep, spheres: Spheres, gaps: Gaps, steps: np.ndarray, skipped: np.ndarray) -> Entries:
+    """Probabilities are not worked out where `skipped` (rows, parts), nor where the 95% region misses: under 1%."""
+    part_gaps_m = least_by_part(gaps.regions_m)
+    touching = (gaps.regions_m <= 0) & ~skipped[:, PART_OF_SPHERE]
+    fractions = sweep.gravest(_entering_fractions(sweep, spheres, gaps, touching), np.maximum)
     return Entries(
-        probabilities=_fraction_of_paths(entering, pair, skipped.shape),
-        probabilities_with_margins=_fraction_of_paths(within_margins, pair, skipped.shape),
-        earliest_s=earliest_s,
-        least_gaps_m=least_by_part(np.fmin.reduce(region_gaps_m, 2)),
+        probabilities=fractions[..., 0],
+        probabilities_with_margins=fractions[..., 1],
+        earliest_s=sweep.gravest(first_touch_s(part_gaps_m, steps)),
+        least_gaps_m=sweep.gravest(np.fmin.reduce(part_gaps_m)),
     )
 
 
-def _region_gaps(shapes: ZoneShapes, spheres: Spheres, gaps_m: np.ndarray) -> np.ndarray:
-    """What each sphere's margin and 95% region, measured towards the zone, leave of its gap: (zones, spheres, 31)."""
-    directions = shapes.directions_to(spheres.centres_m)
-    factors_m = np.ascontiguousarray(spheres.factors_m.reshape(-1, 3, 3).transpose(1, 2, 0), np.float32)
-    projected_m = np.einsum("zin,ijn->zjn", directions, factors_m)
-    sigmas_m = np.sqrt(np.einsum("zjn,zjn->zn", projected_m, projected_m)).reshape(gaps_m.shape)
-    return gaps_m - spheres.margins_m[:, None] - REGION_SIGMAS * sigmas_m
+def _entering_fractions(sweep: Sweep, spheres: Spheres, gaps: Gaps, touching: np.ndarray) -> np.ndarray:
+    """The fractions (rows, parts, 2) of the drawn paths that enter, without the margins and with them.
 
+    A path keeps its place in the region as the region grows.
+    """
+    words = np.zeros((len(sweep.radii_m), len(BodyPart), 2), np.uint64)  # a bit for each path that enters
+    step, row, sphere = np.unravel_index(np.flatnonzero(touching), touching.shape)
+    if not len(row):
+        return np.zeros(words.shape)
+    local_T_draw = np.empty((3, len(row), 4), np.float32)
+    rotations = sweep.row_T_origin[step, :, row, :3]
+    local_T_draw[..., :3] = (rotations @ spheres.factors_m[step, :, :, sphere]).swapaxes(0, 1)
+    local_T_draw[..., 3] = gaps.local_m[step, :, row, sphere].T
 
-def _fraction_of_paths(flags: np.ndarray, pair: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A path counts if it is flagged in any row of its pair of zone and part. The rows are sorted by pair."""
-    fractions = np.zeros(shape)
-    if len(pair):
-        starts = np.flatnonzero(np.diff(pair, prepend=-1))
-        # The 64 flags of a row are packed into one word, so that one `or` joins two rows.
-        words = np.bitwise_or.reduceat(np.packbits(flags).view(np.uint64), starts)
-        fractions.flat[pair[starts]] = np.unpackbits(words.view(np.uint8)).reshape(len(starts), -1).mean(1)
-    return fractions
+    outside_m = (local_T_draw.reshape(-1, 4) @ DRAWS).reshape(3, len(row), -1)
+    np.abs(outside_m, out=outside_m)
+    outside_m -= sweep.half_sizes_m[:, row, None]
+    np.maximum(outside_m, 0, out=outside_m)
+    squares_m2 = np.einsum("ind,ind->nd", outside_m, outside_m)
+    limits_m = np.empty((len(row), 2, 1), np.float32)
+    limits_m[:, 0, 0] = sweep.radii_m[row] + spheres.radii_m[sphere]
+    limits_m[:, 1, 0] = limits_m[:, 0, 0] + spheres.margins_m[sphere]
+    entering = np.packbits(squares_m2[:, None] <= limits_m**2).view(np.uint64)
+
+    np.bitwise_or.at(words.reshape(-1, 2), row * len(BodyPart) + PART_OF_SPHERE[sphere], entering.reshape(-1, 2))
+    return BITS_SET[words.view(np.uint8)].reshape(*words.shape, -1).sum(-1) / DRAW_COUNT

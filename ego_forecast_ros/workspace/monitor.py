@@ -14,15 +14,18 @@ from ego_forecast_ros.workspace import anatomy
 from ego_forecast_ros.workspace.body import ARM_PARTS, TIMES_S, Body, BodyPart
 from ego_forecast_ros.workspace.body_tracker import BodyTracker
 from ego_forecast_ros.workspace.drift import DriftMargin
-from ego_forecast_ros.workspace.entries import forecast_entries
-from ego_forecast_ros.workspace.reach import ReachBound
+from ego_forecast_ros.workspace.entries import forecast_entries, measure_gaps
+from ego_forecast_ros.workspace.reach import Course, ReachBound
 from ego_forecast_ros.workspace.report import ZoneReport, ZoneState
+from ego_forecast_ros.workspace.shapes import Sweep, ZoneShapes, columns
 from ego_forecast_ros.workspace.spheres import cover, least_by_part
-from ego_forecast_ros.workspace.zones import Workspace, ZoneShapes
+from ego_forecast_ros.workspace.steps import choose_steps
+from ego_forecast_ros.workspace.zones import Workspace
 
+HANDS, FOREARMS, _ = np.transpose(ARM_PARTS)
 OUTLIER_RADIUS_M = 0.02  # each point seen on an arm stands for the skin around it
 NO_POSE = Fault(Cause.POSE_LOST, "there is no head pose")
-NOT_PLACED = Fault(Cause.WRONG_FRAME, "a zone is in a frame of its own, which nothing places")
+NOT_PLACED = Fault(Cause.NO_TRANSFORM, "nothing places the frame of one of the zones")
 WITHIN_MARGIN = "within the margin of error"
 
 
@@ -31,14 +34,20 @@ class ZoneMonitor:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self._shapes = ZoneShapes(workspace.zones)
+        self._shapes = ZoneShapes(workspace)
+        self._unlinked = self._shapes.place({workspace.frame: Link(np.eye(4))})
         self._body_tracker = BodyTracker()
         self._reach = ReachBound(workspace, self._shapes)
 
     def step(
-        self, stamp_ns: int, world_T_camera: np.ndarray | None, palms_m: np.ndarray, trajectories: Trajectories
+        self,
+        stamp_ns: int,
+        world_T_camera: np.ndarray | None,
+        palms_m: np.ndarray,
+        trajectories: Trajectories,
+        links: Mapping[str, Link] | None = None,
     ) -> ZoneReport:
-        """For callers with only a head pose and palms, in the workspace's frame. The arms are inferred from those."""
+        """For callers with only a head pose and palms. The arms are inferred from those."""
         if world_T_camera is None or not np.isfinite(world_T_camera).all():
             return self.unknown(trajectories.faults or [NO_POSE])
         if TrackState.STALE in trajectories.states:
@@ -46,7 +55,7 @@ class ZoneMonitor:
         palms_m = np.where(np.isfinite(palms_m).all(1, keepdims=True), palms_m, np.nan)
         trajectories = _without_invalid_steps(trajectories)
         body = self._body_tracker.fit(stamp_ns, world_T_camera, palms_m, trajectories)
-        return self.check(stamp_ns, Estimate(world_T_camera), body, trajectories)
+        return self.check(stamp_ns, Estimate(world_T_camera), body, trajectories, links)
 
     def unknown(self, faults: Sequence[Fault] = ()) -> ZoneReport:
         """The report when there is no evidence. Where the arms were last seen is forgotten."""
@@ -62,52 +71,60 @@ class ZoneMonitor:
         trajectories: Trajectories,
         links: Mapping[str, Link] | None = None,
     ) -> ZoneReport:
+        """`links` place the zones' frames in the world. Without them, the world is the workspace's frame."""
         if camera is None or body is None or trajectories.faults:
             return self.unknown(trajectories.faults or [NO_POSE])
-        if links is not None or self.workspace.frames != {self.workspace.frame}:
+        placed = self._shapes.place(links) if links is not None else self._unlinked
+        if placed is None:
             return self.unknown([NOT_PLACED])
         drift = DriftMargin(camera)
-        spheres = cover(body, trajectories, self.workspace.hand_radius_m)
-        spheres = spheres._replace(margins_m=spheres.margins_m + drift.at(spheres.centres_m[:, 0]))
-        gaps_m = self._shapes.distances_to(spheres.centres_m) - spheres.radii_m[:, None]
+        steps = choose_steps(body, placed.speeds_m_s.max())
+        sweep = self._shapes.sweep(placed, body.head_m[0], TIMES_S[steps])
+        spheres = cover(body, trajectories, steps, self.workspace.hand_radius_m, drift)
+        gaps = measure_gaps(sweep, spheres)
 
-        outlier_gaps_m = self._outlier_gaps(body)
-        gaps_now_m = np.fmin(least_by_part(gaps_m[..., 0]), outlier_gaps_m)
-        occupied = gaps_now_m <= 0
-        entries = forecast_entries(self._shapes, spheres, gaps_m, skipped=occupied)
-        predicted = entries.probabilities >= self.workspace.warn_probability
-        within_margins = entries.probabilities_with_margins >= self.workspace.warn_probability
+        outlier_gaps_m = _outlier_gaps(sweep, body)
         outlier_margin_gaps_m = outlier_gaps_m - drift.at_distance(self.workspace.reach_m)
-        within_margins |= outlier_margin_gaps_m <= 0
-        margin_gaps_m = least_by_part(gaps_m - spheres.margins_m[:, None])
-        unforecast = self._reach.step(stamp_ns, body, margin_gaps_m, drift)
-        unknown = within_margins | np.isfinite(unforecast.earliest_s)
+        gaps_now_m = np.fmin(least_by_part(gaps.surfaces_m[0]), outlier_gaps_m)
+        entries = forecast_entries(sweep, spheres, gaps, steps, skipped=gaps_now_m <= 0)
+        unforecast = self._reach.step(stamp_ns, body, Course(placed, sweep, steps), gaps.margins_m, drift)
 
-        conditions = {ZoneState.OCCUPIED: occupied, ZoneState.PREDICTED: predicted, ZoneState.UNKNOWN: unknown}
-        states = np.select(list(conditions.values()), list(conditions), ZoneState.CLEAR)
+        gaps_now_m = sweep.gravest(gaps_now_m)
+        outlier_margin_gaps_m = sweep.gravest(outlier_margin_gaps_m)
+        occupied = gaps_now_m <= 0
+        unknown = entries.probabilities_with_margins >= self.workspace.warn_probability
+        unknown |= (outlier_margin_gaps_m <= 0) | (unforecast.earliest_s < np.inf)
+        states = np.where(unknown, ZoneState.UNKNOWN.value, ZoneState.CLEAR.value)
+        states[entries.probabilities >= self.workspace.warn_probability] = ZoneState.PREDICTED
+        states[occupied] = ZoneState.OCCUPIED
+
         probabilities = np.where(occupied, 1, entries.probabilities)
-        probabilities[states == ZoneState.UNKNOWN] = np.nan
-        earliest_s = np.where(occupied, 0, np.minimum(entries.earliest_s, unforecast.earliest_s))
-        least_gaps_m = np.fmin.reduce([entries.least_gaps_m, unforecast.least_gaps_m, outlier_margin_gaps_m])
+        probabilities[states == ZoneState.UNKNOWN.value] = np.nan
+        least_gaps_m = np.fmin(np.fmin(entries.least_gaps_m, unforecast.least_gaps_m), outlier_margin_gaps_m)
         return ZoneReport(
             states=states,
             probabilities=probabilities,
-            earliest_s=earliest_s,
+            earliest_s=np.where(occupied, 0, np.minimum(entries.earliest_s, unforecast.earliest_s)),
             reasons=_reasons(trajectories),
-            distances_m=gaps_now_m.min(1).clip(0),
-            plausible_distances_m=least_gaps_m.min(1).clip(0),
+            distances_m=np.maximum(gaps_now_m.min(1), 0, dtype=float),
+            plausible_distances_m=np.maximum(least_gaps_m.min(1), 0),
         )
 
-    def _outlier_gaps(self, body: Body) -> np.ndarray:
-        """The least gaps (zones, parts) to the points seen on an arm outside its capsules."""
-        gaps_m = np.full((len(self.workspace.zones), len(BodyPart)), np.inf)
-        for points_m, palm_m, (hand, forearm, _) in zip(body.outliers_m, body.palms_m, ARM_PARTS, strict=True):
-            if len(points_m):
-                distances_m = self._shapes.distances_to(points_m) - OUTLIER_RADIUS_M
-                on_hand = np.linalg.norm(points_m - palm_m, axis=1) < anatomy.HAND_EXTENT_M
-                gaps_m[:, hand] = distances_m.min(1, initial=np.inf, where=on_hand)
-                gaps_m[:, forearm] = distances_m.min(1, initial=np.inf, where=~on_hand)
-        return gaps_m
+
+def _outlier_gaps(sweep: Sweep, body: Body) -> np.ndarray:
+    """The least gaps (rows, parts) to the points seen on an arm outside its capsules."""
+    gaps_m = np.full((len(sweep.radii_m), len(BodyPart)), np.inf, np.float32)
+    counts = [len(points_m) for points_m in body.outliers_m]
+    if any(counts):
+        points_m = np.concatenate(body.outliers_m)
+        from_palm_m = points_m - body.palms_m.repeat(counts, 0)
+        on_hand = np.einsum("ni,ni->n", from_palm_m, from_palm_m) < anatomy.HAND_EXTENT_M**2
+        parts = np.where(on_hand, HANDS.repeat(counts), FOREARMS.repeat(counts))
+        order = parts.argsort()
+        present = np.flatnonzero(np.bincount(parts))
+        distances_m = sweep.distances_m(columns(points_m[None, order], body.head_m[0]))[0]
+        gaps_m[:, present] = np.minimum.reduceat(distances_m, parts[order].searchsorted(present), axis=1)
+    return gaps_m - OUTLIER_RADIUS_M
 
 
 def _without_invalid_steps(trajectories: Trajectories) -> Trajectories:

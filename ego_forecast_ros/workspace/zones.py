@@ -1,6 +1,5 @@
 """Named boxes, spheres and capsules, and the file that describes them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +11,6 @@ from ego_forecast_ros.support.config import Section, read_yaml
 from ego_forecast_ros.workspace.report import ZoneReport as ZoneReport
 from ego_forecast_ros.workspace.report import ZoneState as ZoneState
 
-ALL = slice(None)
 MAX_ZONES = 64
 MAX_ZONE_M = 100.0
 OPTION_RANGES = {
@@ -55,52 +53,8 @@ class Workspace:
         if forecasts_frame != self.frame:
             raise EgoForecastError(
                 f"the zones are in frame {self.frame!r}, but the forecasts in {forecasts_frame!r}; "
-                f"the head's pose in {self.frame!r} must come from a marker or an external pose"
+                f"the head's pose in {self.frame!r} must come from TF (set target_frame), a marker or an external pose"
             )
-
-
-class ZoneShapes:
-    """All the zones as arrays, so that they are measured together. Points are columns, which NumPy handles fastest."""
-
-    def __init__(self, zones: Sequence[Zone]) -> None:
-        self.rotations = np.array([zone.frame_T_zone[:3, :3].T for zone in zones])  # into each zone's own axes
-        self._centres_m = np.array([zone.frame_T_zone[:3, 3:] for zone in zones])
-        self._half_sizes_m = np.array([zone.size_m[:, None] / 2 for zone in zones], np.float32)
-        self._radii_m = np.array([[zone.radius_m] for zone in zones], np.float32)
-
-    def distances_to(self, points_m: np.ndarray) -> np.ndarray:
-        """From points (..., 3) in the workspace's frame to every zone: (zones, ...), and zero or less inside."""
-        local_m = self.to_local(_columns(points_m))
-        return self.distances_m(local_m).reshape(len(local_m), *points_m.shape[:-1])
-
-    def directions_to(self, points_m: np.ndarray) -> np.ndarray:
-        """Unit vectors (zones, 3, N) to points (N, 3) from the nearest place in each zone's box; zero inside it."""
-        local_m = self.to_local(_columns(points_m))
-        away_m = np.copysign(self._outside(local_m, ALL), local_m)
-        away_m /= np.maximum(_lengths(away_m), 1e-9)[:, None]
-        return self.rotations.swapaxes(1, 2).astype(np.float32) @ away_m
-
-    def to_local(self, columns_m: np.ndarray, zones: np.ndarray | slice = ALL) -> np.ndarray:
-        """Express points (..., 3, N) in the own frames of the chosen zones: (zones, 3, N)."""
-        return (self.rotations[zones] @ (columns_m - self._centres_m[zones])).astype(np.float32)
-
-    def distances_m(self, local_m: np.ndarray, zones: np.ndarray | slice = ALL) -> np.ndarray:
-        """From local points (zones, 3, N) to their zone's surface: (zones, N)."""
-        return _lengths(self._outside(local_m, zones)) - self._radii_m[zones]
-
-    def _outside(self, local_m: np.ndarray, zones: np.ndarray | slice) -> np.ndarray:
-        """How far local points lie beyond their zone's box, along each of its axes."""
-        outside_m = abs(local_m)
-        outside_m -= self._half_sizes_m[zones]
-        return np.maximum(outside_m, 0, out=outside_m)
-
-
-def _columns(points_m: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(points_m.reshape(-1, 3).T)
-
-
-def _lengths(columns_m: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("zin,zin->zn", columns_m, columns_m))
 
 
 def read_zones(path: str | PathLike[str]) -> Workspace:

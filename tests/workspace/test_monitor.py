@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ego_forecast_ros import BodyPart, Cause, Estimate, TrackState, Trajectories, ZoneMonitor, ZoneState
 from ego_forecast_ros.geometry.poses import pose_from, rotation_from_vector, transform
 from ego_forecast_ros.support.faults import Fault
+from ego_forecast_ros.support.placement import Link
 from ego_forecast_ros.support.timing import OFFSETS_S
 from ego_forecast_ros.trajectories.types import REGION_SIGMAS
 from ego_forecast_ros.workspace import anatomy
@@ -186,3 +187,54 @@ def test_a_zone_reports_the_distance_now_and_the_least_that_is_plausible():
     lost = monitor.step(stamp(2), None, NOWHERE, UNSEEN)
     assert np.isnan(lost.distances_m).all()
     assert_array_equal(lost.plausible_distances_m, 0)
+
+
+def on_tool(zone):
+    return replace(zone, frame="tool0")
+
+
+@pytest.mark.parametrize(("speed_m_s", "state", "earliest_s"), [(0, "CLEAR", np.inf), (-1, "PREDICTED", 0.6)])
+def test_a_zone_on_a_link_comes_at_its_own_velocity(speed_m_s, state, earliest_s):
+    links = {"tool0": Link(at(*PALMS_M[1] + (0, 0, 0.87)), np.array([0, 0, speed_m_s]))}
+    monitor = watching(on_tool(ball((0, 0, 0))), hand_radius_m=0.25)
+    report = monitor.step(0, np.eye(4), PALMS_M, forecast(), links)
+    assert report.states[0, BodyPart.RIGHT] == ZoneState[state]
+    assert report.earliest_s[0, BodyPart.RIGHT] == pytest.approx(earliest_s, abs=0.002)
+    assert report.distances_m[0] == pytest.approx(0.61, abs=1e-4)
+
+
+def test_a_zone_that_is_leaving_may_also_stop():
+    links = {"tool0": Link(at(*PALMS_M[1] + (0, 0, 0.6)), np.array([0, 0, 2.0]))}
+    report = watching(on_tool(ball((0, 0, 0)))).step(0, np.eye(4), PALMS_M, forecast(right_m_s=(0, 0, 0.7)), links)
+    assert report.summary(0).state == ZoneState.PREDICTED
+
+
+@pytest.mark.parametrize(("turn_rad_s", "state"), [(2, "PREDICTED"), (-2, "CLEAR")])
+def test_a_turning_link_swings_its_zone_along_the_arc(turn_rad_s, state):
+    """The joint is 1.5 m beyond the palm, and the zone a quarter turn before it. Its tangent passes far off."""
+    links = {"tool0": Link(at(*PALMS_M[1] + (0, 0, 1.5)), np.zeros(3), np.array([0, turn_rad_s, 0]))}
+    report = watching(on_tool(ball((1.5, 0, 0)))).step(0, np.eye(4), PALMS_M, forecast(), links)
+    assert report.states[0, BodyPart.RIGHT] == ZoneState[state]
+
+
+@given(st.floats(0.3, 3), st.floats(0.2, 0.95))
+def test_no_moving_zone_slips_past_a_hand(speed_m_s, meeting_s):
+    links = {"tool0": Link(at(*PALMS_M[1] + (speed_m_s * meeting_s, 0, 0)), np.array([-speed_m_s, 0, 0]))}
+    report = watching(on_tool(ball((0, 0, 0), 0))).step(0, np.eye(4), PALMS_M, forecast(sigma_m=0.001), links)
+    assert report.states[0, BodyPart.RIGHT] >= ZoneState.PREDICTED
+
+
+def test_a_zone_that_comes_to_where_an_unseen_arm_was_is_unknown():
+    monitor = watching(on_tool(wall(0)), hand_speed_m_s=0.1)
+    monitor.step(stamp(0), np.eye(4), PALMS_M, forecast(), {"tool0": Link(at(z=1.1))})
+    states = [
+        monitor.step(stamp(index), np.eye(4), NOWHERE, UNSEEN, {"tool0": Link(at(z=z_m))}).states[0, BodyPart.RIGHT]
+        for index, z_m in ((1, 1.1), (2, 0.7))
+    ]
+    assert states == [ZoneState.CLEAR, ZoneState.UNKNOWN]
+
+
+@pytest.mark.parametrize("links", [None, {}, {"tool0": Link(at(np.nan))}, {"tool0": Link(at(9), np.full(3, np.inf))}])
+def test_a_zone_whose_frame_is_not_placed_is_never_clear(links):
+    summary = watching(on_tool(ball((5, 0, 0)))).step(0, np.eye(4), PALMS_M, forecast(), links).summary(0)
+    assert (summary.state, summary.reason) == (ZoneState.UNKNOWN, "no transform")

@@ -7,7 +7,8 @@ from ego_forecast_ros import (
     read_zones,
 )
 from ego_forecast_ros.head.marker import read_marker
-from ego_forecast_ros.workspace.zones import ZoneShapes
+from ego_forecast_ros.support.placement import Link
+from ego_forecast_ros.workspace.shapes import ZoneShapes, columns
 
 from helpers import REPOSITORY, at
 
@@ -46,4 +47,6 @@ def test_a_capsule_runs_along_its_own_z_in_its_own_frame(tmp_path):
     workspace = read_zones(tmp_path / "z.yaml")
     assert workspace.frames == {"tool0"}
     points_m = np.array([[0.5, 0, 0], [0.25, 0.3, 0], [0, 0, 0.4]])
-    assert_allclose(ZoneShapes(workspace.zones).distances_to(points_m), [[0.1, 0.2, 0.3]], atol=1e-6)
+    shapes = ZoneShapes(workspace)
+    sweep = shapes.sweep(shapes.place({"tool0": Link(at(2))}), np.ones(3), np.zeros(1))
+    assert_allclose(sweep.distances_m(columns(points_m[None] + (2, 0, 0), np.ones(3))), [[[0.1, 0.2, 0.3]]], atol=1e-6)

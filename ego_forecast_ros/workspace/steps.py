@@ -1,0 +1,45 @@
+"""Choose the few steps of the next second at which the wearer is tested against the zones."""
+
+import numpy as np
+
+from ego_forecast_ros.support.timing import STEP_HZ
+from ego_forecast_ros.workspace.body import TIMES_S, Body
+
+MAX_STRIDE = 5  # the regions grow smoothly, so six tests a second follow them
+MAX_TRAVEL_M = 0.08  # between two tests. It is less than the thinnest part of the body, so nothing slips through
+
+
+def choose_steps(body: Body, zone_speed_m_s: float) -> np.ndarray:
+    """Indices into `TIMES_S`: now, the first step, the last, and more wherever something moves fast."""
+    # The fingertips follow the palms, and the trunk follows the head. Every other point moves less.
+    ends_m = np.concatenate([body.ends_m[None, :, 0], body.future_ends_m[:, :, 0]])
+    moves_m = ends_m[1:] - ends_m[:-1]
+    squares_m2 = np.einsum("tpi,tpi->tp", moves_m, moves_m)
+    travels_m = np.sqrt(np.fmax.reduce(squares_m2, 1)) + zone_speed_m_s / STEP_HZ
+    unknown_counts = np.isnan(squares_m2).sum(1).tolist()
+
+    steps = [0, 1]
+    since_m = 0.0
+    for step, travel_m in enumerate(travels_m[1:].tolist(), start=1):  # the travel from this step to the next
+        forecast_ends = unknown_counts[step] != unknown_counts[step - 1]
+        is_due = since_m + travel_m > MAX_TRAVEL_M or step - steps[-1] == MAX_STRIDE or forecast_ends
+        if is_due and step != steps[-1]:
+            steps.append(step)
+            since_m = 0.0
+        since_m += travel_m
+    return np.array([*steps, len(TIMES_S) - 1])
+
+
+def first_touch_s(gaps_m: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The first step's time at which gaps (steps, ...) reach zero, by interpolation; infinite if they never do."""
+    flat_m = gaps_m.reshape(len(steps), -1)
+    touching = flat_m <= 0
+    times_s = np.full(flat_m.shape[1], np.inf)
+    touched = np.flatnonzero(touching.any(0))
+    if len(touched):
+        after = touching.argmax(0)[touched]
+        before = np.maximum(after - 1, 0)
+        left_m = np.fmax(flat_m[before, touched], 0)  # from an unknown gap, the touch may be at once
+        fractions = left_m / (left_m - flat_m[after, touched] + 1e-9)
+        times_s[touched] = np.ceil(steps[before] + fractions * (steps[after] - steps[before])) / STEP_HZ
+    return times_s.reshape(gaps_m.shape[1:])
