@@ -89,7 +89,8 @@ class ExternalSource:
 
     def step(self, frame: Frame, hands: np.ndarray, camera: CameraHealth) -> Reading:
         if not frame.head:
-            return Reading(None, NO_POSE, new_origin=True)
+            causes = frame.placement.faults if frame.placement else ()
+            return Reading(None, causes[0] if causes else NO_POSE, new_origin=True)
         pose, covariance = frame.head
         if not is_rigid(pose):
             return Reading(None, INVALID_POSE, new_origin=True)

@@ -5,13 +5,19 @@ from typing import Any
 import numpy as np
 
 from ego_forecast_ros.geometry.poses import Estimate, pose_from_parts
+from ego_forecast_ros.head.pose_topic import PoseTopic
+from ego_forecast_ros.messages.images import frame_of, stamp_of
 
-POSE_KINDS = ("geometry_msgs/PoseStamped", "nav_msgs/Odometry")
+POSE_KINDS = ("geometry_msgs/PoseStamped", "geometry_msgs/PoseWithCovarianceStamped", "nav_msgs/Odometry")
 MAX_VARIANCE = 1e3  # odometry that has lost tracking reports variances in the thousands
 
 
+def add_pose(poses: PoseTopic, message: Any) -> None:
+    poses.add(frame_of(message), stamp_of(message), decode_pose(message))
+
+
 def decode_pose(message: Any) -> Estimate | None:
-    """Read an Odometry or a PoseStamped. Return None if it is invalid, which is how trackers report a lost body."""
+    """Read one of POSE_KINDS. Return None if it is invalid, which is how trackers report a lost body."""
     has_covariance = hasattr(message.pose, "pose")
     pose = message.pose.pose if has_covariance else message.pose
     matrix = pose_from_parts(pose.position, pose.orientation)

@@ -23,7 +23,7 @@ from ego_forecast_ros.support.process import configure_process
 
 STEADY_CLOCK = Clock(clock_type=ClockType.STEADY_TIME)  # housekeeping goes on while simulated time stands still
 ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")  # ROS's own, and their groups
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # the last comes when a terminal or SSH closes
 
 Settings = TypeVar("Settings")
 log = logging.getLogger(__name__)
@@ -80,7 +80,8 @@ def run_node(kind: Callable[[], BaseNode]) -> int:
     """Spin a node until it ends or a signal arrives. Ctrl-C under `ros2 launch` sends two, and neither may raise."""
     signals: list[int] = []
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda received, _frame: signals.append(received))
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under `nohup`
+            signal.signal(number, lambda received, _frame: signals.append(received))
     configure_process()
     use_transport_profile()
     try:

@@ -39,6 +39,7 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         self._health = Health(self)
         self._requests = Services(self)
         self._requests.add("reset", lambda: self._configured().reset())
+        self._requests.add("load_zones", lambda: self._configured().replace_zones(self.get_parameter("zones").value))
         self._requests.add("save_profile", lambda: self._configured().profile.save())
         self._requests.add("load_profile", lambda: self._configured().profile.load())
         self._requests.add("reset_profile", lambda: self._configured().profile.reset())
@@ -119,11 +120,19 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         self._health.report(self._pipeline.status() if self._pipeline else Status())
 
     def _on_set_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
-        changes_settings = any(hasattr(ForecasterSettings, parameter.name) for parameter in parameters)
-        if changes_settings and self._pipeline:
+        changes = {each.name: each.value for each in parameters if hasattr(ForecasterSettings, each.name)}
+        if not changes or not self._pipeline:
+            return SetParametersResult(successful=True)
+        if set(changes) != {"zones"}:
             return SetParametersResult(
                 successful=False, reason="it is read by `configure`; deactivate and clean up first"
             )
+        if not isinstance(changes["zones"], str):
+            return SetParametersResult(successful=False, reason="zones must be the path of a file")
+        try:
+            self._pipeline.replace_zones(changes["zones"])
+        except EgoForecastError as error:
+            return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 
     def _refuse_invalid_transitions(self) -> None:

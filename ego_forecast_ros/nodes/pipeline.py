@@ -6,42 +6,40 @@ there to its result's topics.
 
 import threading
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from pathlib import Path
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.head.marker import read_marker
 from ego_forecast_ros.messages.build import ERROR, WARN
 from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.images import frame_of
 from ego_forecast_ros.messages.outputs import Outputs, Place
+from ego_forecast_ros.messages.placing import in_target_frame, place_in_target
 from ego_forecast_ros.nodes.base import BaseNode
 from ego_forecast_ros.nodes.counters import Counters
-from ego_forecast_ros.nodes.frames import OdometryFrame, check_external_frame
-from ego_forecast_ros.nodes.head import POSE_POLL_S, HeadPoses
 from ego_forecast_ros.nodes.health import Status
 from ego_forecast_ros.nodes.inputs import CameraInputs, Capture
 from ego_forecast_ros.nodes.mailbox import Mailbox
-from ego_forecast_ros.nodes.messages import TFMessage, messages
+from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.problems import Problem, Problems
-from ego_forecast_ros.nodes.profile import WearerProfile
+from ego_forecast_ros.nodes.profile import SAVE_PERIOD_S, WearerProfile
 from ego_forecast_ros.nodes.publisher import SILENCE, ResultPublisher
-from ego_forecast_ros.nodes.tf import TF_POLL_S, Tf
+from ego_forecast_ros.nodes.robot import RobotInputs
 from ego_forecast_ros.nodes.topics import Topics
 from ego_forecast_ros.nodes.workers import Workers
 from ego_forecast_ros.result import Tracking
 from ego_forecast_ros.settings import (
     EXTERNAL_ODOMETRY,
-    ODOM_FRAME,
-    OPTICAL_FRAME,
     ForecasterSettings,
-    odometry_frame,
 )
-from ego_forecast_ros.support.faults import Cause, Fault
+from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.stopwatch import TOTAL
 from ego_forecast_ros.support.timing import NS_PER_S
 from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState
+from ego_forecast_ros.workspace.zones import read_zones
 
 SILENCE_POLL_S = 0.05  # how late a withdrawal may be
 NO_PALM_DEPTH = Problem(WARN, "no palm depth", "a hand is seen but has no depth; it may be too near the camera")
@@ -54,39 +52,33 @@ class Pipeline:
         self._node = node
         self._problems = problems
         self._check_clock = settings.check_clock
-        self._default_odom = node.scoped(ODOM_FRAME)
-        self._default_optical = node.scoped(OPTICAL_FRAME)
         self._counters = Counters()
         self._last_stamp_ns = 0
-        self._poses_frame = ""
 
         self._stepping = threading.Lock()  # held from the start of a step until its result is out
+        marker = read_marker(Path(settings.marker).expanduser()) if settings.marker else None
+        self._robot = RobotInputs(node, resources, settings, marker)
+        has_odometry = bool(self._robot.locator.own_world)
         self.forecaster = Forecaster(
             settings.device,
             settings.models,
-            odometry=EXTERNAL_ODOMETRY if settings.pose_topic else settings.odometry,
-            marker=settings.marker,
+            odometry=settings.odometry if has_odometry else EXTERNAL_ODOMETRY,
+            marker=marker,
             zones=settings.zones,
             adapt=settings.adapt,
         )
-
-        self._tree = FrameTree(odometry_frame(node.get_namespace(), settings.odom_frame))
-        self._tf = self._open_tf(resources, settings)
-        self._head: HeadPoses | OdometryFrame
-        if settings.pose_topic:
-            self._head = HeadPoses(node, resources, settings.pose_topic, settings.mount)
-        else:
-            self._head = OdometryFrame(self.forecaster, self._tree, self._tf, self._default_odom)
+        if self.forecaster.workspace:
+            self._robot.watch(self.forecaster.workspace)
 
         self._captures: Mailbox[Capture] = Mailbox()
         self._inputs = CameraInputs(node, resources, settings, self._captures.put)
         topics = Topics(node, resources)
         outputs = Outputs(messages, topics, self.forecaster.workspace)
-        first_place = Place(0, self._default_odom, self._default_odom, self._default_optical)
+        first_place = self._robot.first_place
         self.publisher = ResultPublisher(outputs, topics, self.forecaster.forecast_masks, problems, first_place)
 
         self.profile = WearerProfile(self.forecaster.trajectories, self._stepping, settings.profile)
-        resources.callback(self.profile.close)
+        resources.callback(self.profile.save_if_kept)
         self._start_workers(resources)
 
     def _process(self, capture: Capture) -> None:
@@ -94,14 +86,13 @@ class Pipeline:
         frame = self._decode(capture)
         if frame is None:
             return
-        optical_frame = frame_of(capture.colour) or self._default_optical
+        optical_frame = frame_of(capture.colour) or self._robot.first_place.optical
         with self._stepping:
-            if isinstance(self._head, HeadPoses):
-                place, tracking = self._track_with_external_pose(self._head, frame, optical_frame)
-            else:
-                place, tracking = self._head.place(self.forecaster.track(frame), optical_frame)
-            self.publisher.publish(place, frame, tracking, capture.arrived_s)
-            self._send_tf(place, tracking)
+            frame = self._robot.place(frame, optical_frame)
+            place, in_world = self._robot.name(self.forecaster.track(frame), frame.placement, optical_frame)
+            tracking = in_target_frame(in_world, frame.placement)
+            self.publisher.publish(place_in_target(place, frame.placement), frame, tracking, capture.arrived_s)
+            self._send_tf(place, in_world)
         self._count(tracking)
 
     def _decode(self, capture: Capture) -> Frame | None:
@@ -111,7 +102,7 @@ class Pipeline:
                 capture.depth,
                 capture.camera_info,
                 capture.depth_info,
-                self._tree,
+                self._robot.tree,
                 self.forecaster.device.frames,
             )
         except EgoForecastError as error:
@@ -119,22 +110,9 @@ class Pipeline:
             self._problems.add(Problem(WARN, "bad image", str(error)))
             return None
 
-    def _track_with_external_pose(self, poses: HeadPoses, frame: Frame, optical_frame: str) -> tuple[Place, Tracking]:
-        pose = poses.at(frame.stamp_ns)
-        if self._poses_frame and pose.frame != self._poses_frame:
-            self._reset()
-        self._poses_frame = pose.frame
-
-        tracking = self.forecaster.track(replace(frame, head=pose.camera))
-        if pose.problem:
-            tracking = tracking.with_fault(Fault(Cause.POSE_LOST, pose.problem))
-        tracking = check_external_frame(tracking, self.forecaster.workspace, pose.frame)
-        world = pose.frame or self._default_odom
-        return Place(frame.stamp_ns, world, world, optical_frame), tracking
-
     def _send_tf(self, place: Place, tracking: Tracking) -> None:
-        if self._tf and self.publisher.active:
-            conflict = self._tf.send(place, tracking)
+        if self._robot.tf and self.publisher.active:
+            conflict = self._robot.tf.send(place, tracking)
             if conflict:
                 self._problems.add(conflict)
 
@@ -155,7 +133,18 @@ class Pipeline:
     def reset(self) -> None:
         """Start the tracks and the odometry afresh, between two steps."""
         with self._stepping:
-            self._reset()
+            self.publisher.reset()
+            self.forecaster.reset()
+
+    def replace_zones(self, path: str) -> None:
+        """Between two steps. If the file is refused, or TF does not know one of its frames, the old zones stay."""
+        if not path:
+            raise EgoForecastError("there is no file of zones to read; set the parameter `zones` to one")
+        workspace = read_zones(path)
+        with self._stepping:
+            self._robot.watch(workspace, must_be_joined=True)
+            self.forecaster.watch(workspace)
+            self.publisher.watch(workspace)
 
     def status(self) -> Status:
         """Call this once for each report. It also adds the problem of a missing input."""
@@ -191,34 +180,28 @@ class Pipeline:
         elif problem and problem.cause == Cause.NO_DEPTH.value:
             self._problems.add(problem)
 
-    def _reset(self) -> None:
-        self.publisher.reset()
-        self.forecaster.reset()
-
-    def _open_tf(self, resources: ExitStack, settings: ForecasterSettings) -> Tf | None:
-        if TFMessage is None:
-            self._node.get_logger().warning("tf2_msgs is not installed, so there is no TF")
-            return None
-        has_odometry = not settings.pose_topic
-        publishes = has_odometry and settings.publish_tf
-        return Tf(self._node, resources, self._tree, listens_to_moving=has_odometry, publishes=publishes)
-
     def _start_workers(self, resources: ExitStack) -> None:
         workers = Workers(self._on_failure)
         resources.callback(workers.close)
         resources.callback(self.publisher.deactivate)  # this runs first, because a slow model may hold up the rest
         workers.repeat(self._process_next)
         self.publisher.start(workers)
-        if isinstance(self._head, HeadPoses):
-            workers.repeat(self._head.poll, POSE_POLL_S)
-        elif self._tf:
-            workers.repeat(self._tf.poll, TF_POLL_S)
+        workers.repeat(self._save_profile, SAVE_PERIOD_S)
 
     def _process_next(self) -> None:
         capture = self._captures.take(SILENCE_POLL_S)
+        with self._stepping:
+            self._robot.poll()
         if capture and self.publisher.active:
             self._process(capture)
         self.publisher.withdraw_if_silent()
+
+    def _save_profile(self) -> None:
+        """A full disk must not stop the forecasts."""
+        try:
+            self.profile.save_if_kept()
+        except (EgoForecastError, OSError) as error:
+            self._problems.add(Problem(WARN, "profile not saved", str(error)))
 
     def _on_failure(self, error: Exception) -> None:
         self._problems.add(Problem(ERROR, "failed", f"the node is stopping after {error!r}"))

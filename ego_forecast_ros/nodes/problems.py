@@ -15,6 +15,9 @@ ERROR_CAUSES = (
     Cause.POSE_LOST,
     Cause.POSE_NOT_RECOVERED,
     Cause.WRONG_FRAME,
+    Cause.NO_TRANSFORM,
+    Cause.STALE_TRANSFORM,
+    Cause.TRANSFORM_JUMPED,
 )
 EPISODE_GAP_S = 5.0  # a cause that returns sooner than this is flickering, and is not logged again
 

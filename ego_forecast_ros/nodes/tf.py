@@ -10,10 +10,11 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosbags.serde import SerdeError
 
 from ego_forecast_ros.geometry.tree import FrameTree, frame_names
+from ego_forecast_ros.head.tf_buffer import TfBuffer
 from ego_forecast_ros.messages.build import WARN
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import Place
-from ego_forecast_ros.messages.transforms import transforms
+from ego_forecast_ros.messages.transforms import add_transform, transforms
 from ego_forecast_ros.messages.typestore import STORE
 from ego_forecast_ros.nodes.messages import STATIC_QOS, TFMessage, messages
 from ego_forecast_ros.nodes.polling import PolledGroup, poll
@@ -21,7 +22,6 @@ from ego_forecast_ros.nodes.problems import Problem
 from ego_forecast_ros.nodes.transport import DISCOVERY_S
 from ego_forecast_ros.result import Tracking
 
-TF_POLL_S = 0.05
 MOVING_QOS = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)  # one poll's worth at 10 kHz
 PUBLISHER_DEPTH = 100  # as in tf2_ros
 MOVING_LIFETIME_S = 10.0  # how long tf2 keeps a moving edge, by default
@@ -30,33 +30,33 @@ REMEMBERED_EDGES = 1000  # of our own, which come back on /tf; far more than are
 
 
 class Tf:
-    """Fills `tree` with others' edges. If `listens_to_moving`, one thread must call `poll` every TF_POLL_S."""
+    """Fills `tree` and `buffer` with others' edges, in the thread that calls `poll`."""
 
-    def __init__(
-        self, node: Node, resources: ExitStack, tree: FrameTree, listens_to_moving: bool, publishes: bool
-    ) -> None:
+    def __init__(self, node: Node, resources: ExitStack, tree: FrameTree, buffer: TfBuffer, publishes: bool) -> None:
         self._tree = tree
+        self._buffer = buffer
         self._started_s = time.monotonic()
         self._first_frame_s: float | None = None
         self._moving_heard_s: dict[str, float] = {}  # by child
         self._sent: deque[tuple[Any, ...]] = deque(maxlen=REMEMBERED_EDGES)
-        self._moving = None
         self._publisher = None
 
-        static = node.create_subscription(TFMessage, "/tf_static", tree.add_message, STATIC_QOS)
-        resources.callback(node.destroy_subscription, static)
-        if listens_to_moving:
-            self._moving = node.create_subscription(
-                TFMessage, "/tf", self._on_moving, MOVING_QOS, callback_group=PolledGroup(), raw=True
-            )
-            resources.callback(node.destroy_subscription, self._moving)
+        group = PolledGroup()
+        self._static = node.create_subscription(
+            TFMessage, "/tf_static", self._on_static, STATIC_QOS, callback_group=group
+        )
+        resources.callback(node.destroy_subscription, self._static)
+        self._moving = node.create_subscription(
+            TFMessage, "/tf", self._on_moving, MOVING_QOS, callback_group=group, raw=True
+        )
+        resources.callback(node.destroy_subscription, self._moving)
         if publishes:
             self._publisher = node.create_publisher(TFMessage, "/tf", PUBLISHER_DEPTH)
             resources.callback(node.destroy_publisher, self._publisher)
 
     def poll(self) -> None:
-        if self._moving:
-            poll(self._moving)
+        poll(self._static)
+        poll(self._moving)
         expiry_s = time.monotonic() - MOVING_LIFETIME_S
         for child, heard_s in list(self._moving_heard_s.items()):
             if heard_s < expiry_s:
@@ -82,6 +82,11 @@ class Tf:
         is_anchored = place.world != place.odom
         return _left_out(place.world, place.odom) if is_anchored and len(edges) == 1 else None
 
+    def _on_static(self, message: Any) -> None:
+        self._tree.add_message(message)
+        for stamped in message.transforms:
+            add_transform(self._buffer, stamped, is_static=True)
+
     def _on_moving(self, data: bytes) -> None:
         try:  # a robot sends hundreds a second, which rosbags reads three times as fast as rclpy
             message: Any = STORE.deserialize_cdr(data, "tf2_msgs/msg/TFMessage")
@@ -94,6 +99,7 @@ class Tf:
             if not is_ours:
                 self._tree.add_moving(parent, child)
                 self._moving_heard_s[child] = now_s
+                add_transform(self._buffer, stamped, is_static=False)
 
 
 def _identity(stamped: Any) -> tuple[Any, ...]:

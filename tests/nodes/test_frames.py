@@ -169,7 +169,7 @@ def test_zones_are_unknown_unless_the_external_poses_are_in_their_frame(graph, s
         return publish
 
     graph.until(lambda: "have no frame_id" in diagnosis(diagnostics), posed_in(""))
-    graph.until(lambda: "wrong frame" in diagnosed(diagnostics)["causes"], posed_in("mocap"))
+    graph.until(lambda: "no transform" in diagnosed(diagnostics)["causes"], posed_in("mocap"))
     assert {report.status[0].message for report in zones} == {"unknown"}
     graph.until(lambda: zone_states(zones) == ["clear"], posed_in("ego_odom"))
 

@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -140,12 +142,40 @@ from ego_forecast_ros import Forecaster
 track = Forecaster.track
 Forecaster.track = lambda *arguments: 1 / 0 if os.path.exists({str(trigger)!r}) else track(*arguments)
 """
-    node = graph.start_patched("forecaster", patch, zones=far_zone)
+    profile = tmp_path / "profile.npz"
+    node = graph.start_patched("forecaster", patch, zones=far_zone, profile=profile)
     graph.until(lambda: zone_states(zones) == ["clear"] and diagnostics, graph.filming(still))
+    profile.unlink()
     trigger.touch()
     graph.until(lambda: zone_states(zones) == ["unknown"], graph.filming(still))
     graph.until(lambda: any("ZeroDivisionError" in report.status[0].message for report in diagnostics))
     assert node.wait(PATIENCE_S) == 1
+    assert profile.exists()
+
+
+def test_the_profile_is_saved_now_and_then_despite_a_failed_write_and_on_a_hang_up(graph, tmp_path):
+    folder = tmp_path / "profiles"
+    folder.mkdir()
+    profile = folder / "ann.npz"
+    diagnostics = graph.listen("/diagnostics", DiagnosticArray)
+    patch = """
+        import signal
+        from ego_forecast_ros.nodes import profile
+        profile.SAVE_PERIOD_S = 0.3
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    """
+    node = graph.start_patched("forecaster", patch, profile=profile)
+    graph.until(profile.exists)
+    folder.rename(tmp_path / "elsewhere")
+    folder.touch()
+    graph.until(lambda: "profile not saved" in diagnosis(diagnostics))
+    folder.unlink()
+    (tmp_path / "elsewhere").rename(folder)
+    profile.unlink()
+    graph.until(profile.exists)
+
+    node.send_signal(signal.SIGHUP)
+    assert node.wait(PATIENCE_S) == 0  # the orderly stop, which saves; an unhandled signal would give -1
 
 
 def test_forecasts_go_on_while_a_profile_is_read_or_written(graph, still, tmp_path):

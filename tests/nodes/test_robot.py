@@ -29,7 +29,7 @@ from ros_support import TRAJECTORIES, diagnosed, edges, palms_m, plain, ros_argu
 MOUNT = "0.02 0.05 0.08 0.5 -0.5 0.5 -0.5"
 
 
-@pytest.mark.parametrize("kind", ["PoseStamped", "Odometry"])
+@pytest.mark.parametrize("kind", ["PoseStamped", "PoseWithCovarianceStamped", "Odometry"])
 def test_an_external_pose_puts_forecasts_and_zones_in_its_frame(graph, kind, tmp_path):
     frame, truth = Scene(4).render(0, trials.RESTING)
     body = truth.world_T_camera @ invert(pose_from_numbers(np.array(MOUNT.split(), float)))
@@ -42,6 +42,8 @@ def test_an_external_pose_puts_forecasts_and_zones_in_its_frame(graph, kind, tmp
         head = messages.header(stamp_ns + 4_000_000, "mocap")
         stamped = messages.make("geometry_msgs/PoseStamped", header=head, pose=messages.pose(body))
         pose = stamped if kind == "PoseStamped" else messages.odometry(head, "body", Estimate(body))
+        if kind == "PoseWithCovarianceStamped":
+            pose = messages.make(f"geometry_msgs/{kind}", header=head, pose=pose.pose)
         return {"/head": pose} | plain(frame, stamp_ns)
 
     cloud = graph.forecast(posed)
