@@ -7,17 +7,20 @@ from typing import Any
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.head.locator import Locator
 from ego_forecast_ros.messages.depth import DepthConverter
 from ego_forecast_ros.messages.frames import calibration_topic, decode_frame
-from ego_forecast_ros.messages.images import info_for_topic, stamp_of
+from ego_forecast_ros.messages.images import frame_of, info_for_topic, stamp_of
 from ego_forecast_ros.messages.stamps import Restamper
+from ego_forecast_ros.recordings.bags.locating import placed_without_tf
 from ego_forecast_ros.recordings.bags.reader import Log, open_log
+from ego_forecast_ros.recordings.bags.robot import RobotReplay
 from ego_forecast_ros.recordings.bags.storage import storage_files
 from ego_forecast_ros.recordings.bags.topics import choose_topics, is_camera_image
 from ego_forecast_ros.recordings.pairing import Pairer
 from ego_forecast_ros.recordings.realsense import read_realsense
 from ego_forecast_ros.recordings.report import Report
-from ego_forecast_ros.settings import BagTopics, CameraSettings
+from ego_forecast_ros.settings import OPTICAL_FRAME, BagTopics, CameraSettings
 
 # Only the RealSense SDK writes this topic. Its recordings keep depth units and extrinsics in messages of its own.
 REALSENSE_SDK_TOPIC = "/file_version"
@@ -26,20 +29,29 @@ STAMPS_EXAMINED = 10  # at the start of each topic, to tell whether its driver s
 DecodeArguments = tuple[Any, ...]  # of `decode_frame`: the colour message comes first
 
 
-def read_bag(path: Path, topics: BagTopics, report: Report, start_ns: int = 0) -> Iterator[Frame]:
-    """Frames less than `start_ns` after the first are skipped without being decoded."""
+def read_bag(
+    path: Path, topics: BagTopics, report: Report, start_ns: int = 0, locator: Locator | None = None
+) -> Iterator[Frame]:
+    """Frames less than `start_ns` after the first are skipped without being decoded.
+
+    A `locator` is given the bag's TF and poses, and places each frame.
+    """
     with open_log(path, report) as log:
         if REALSENSE_SDK_TOPIC not in log.types:
-            yield from _read_frames(log, choose_topics(log, topics, report), report, start_ns)
+            robot = RobotReplay(log, locator)
+            yield from robot.placed(_read_frames(log, robot, choose_topics(log, topics, report), report, start_ns))
             return
-    yield from read_realsense(CameraSettings(playback=str(storage_files(path)[0])))
+    yield from placed_without_tf(read_realsense(CameraSettings(playback=str(storage_files(path)[0]))), locator)
 
 
 def has_camera(log: Log) -> bool:
     return any(is_camera_image(topic, type_name) for topic, type_name in log.types.items())
 
 
-def _read_frames(log: Log, topics: BagTopics, report: Report, start_ns: int) -> Iterator[Frame]:
+def _read_frames(
+    log: Log, robot: RobotReplay, topics: BagTopics, report: Report, start_ns: int
+) -> Iterator[tuple[Frame, str]]:
+    """Yield each frame with the name of its optical frame."""
     pairer: Pairer[Any] = Pairer()
     read_messages = _rgbd_messages if topics.depth_topic else _colour_messages
     depth_converter = DepthConverter(report.note)
@@ -50,13 +62,13 @@ def _read_frames(log: Log, topics: BagTopics, report: Report, start_ns: int) -> 
         return decode_frame(colour, depth, *calibration)
 
     first_ns = None
-    for arguments in read_messages(log, topics, pairer, _restamper(log, topics, report)):
+    for arguments in read_messages(log, robot, topics, pairer, _restamper(log, topics, report)):
         if first_ns is not None and 0 <= stamp_of(arguments[0]) - first_ns < start_ns:
             continue
         for frame in report.attempt(decode, *arguments):
             if first_ns is None:
                 first_ns = frame.stamp_ns
-            yield frame
+            yield frame, frame_of(arguments[0]) or OPTICAL_FRAME
     pairer.finish(report)
 
 
@@ -70,20 +82,22 @@ def _restamper(log: Log, topics: BagTopics, report: Report) -> Restamper:
 
 
 def _colour_messages(
-    log: Log, topics: BagTopics, pairer: Pairer[Any], restamper: Restamper
+    _log: Log, robot: RobotReplay, topics: BagTopics, pairer: Pairer[Any], restamper: Restamper
 ) -> Iterator[DecodeArguments]:
-    for _, logged_ns, message in log.messages(topics.color_topic):
+    for _, logged_ns, message in robot.messages(topics.color_topic):
         restamper.restamp(message, is_depth=False, arrived_ns=logged_ns)
         if pairer.advances(stamp_of(message), is_depth=False):
             yield (message,)
 
 
-def _rgbd_messages(log: Log, topics: BagTopics, pairer: Pairer[Any], restamper: Restamper) -> Iterator[DecodeArguments]:
+def _rgbd_messages(
+    log: Log, robot: RobotReplay, topics: BagTopics, pairer: Pairer[Any], restamper: Restamper
+) -> Iterator[DecodeArguments]:
     """Yield each pair of images with the latest calibrations, or the first ones if none has come yet."""
     depth_info_topic = calibration_topic(topics.depth_topic)
     infos = {topic: log.first(topic) for topic in (topics.camera_info_topic, depth_info_topic)}
     tree = _static_transforms(log)
-    for topic, logged_ns, message in log.messages(topics.color_topic, topics.depth_topic, *infos):
+    for topic, logged_ns, message in robot.messages(topics.color_topic, topics.depth_topic, *infos):
         if topic in infos:
             infos[topic] = message
             continue
