@@ -8,7 +8,18 @@ from ego_forecast_ros.result import Tracking
 from ego_forecast_ros.workspace.zones import Workspace
 
 FORMAT_VERSION = 1
-COLUMNS = ("format_version", "stamp_ns", "zone", "state", "parts", "reason", "probability", "earliest_s")
+COLUMNS = (
+    "format_version",
+    "stamp_ns",
+    "zone",
+    "state",
+    "parts",
+    "reason",
+    "probability",
+    "earliest_s",
+    "distance_m",
+    "plausible_distance_m",
+)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -25,9 +36,9 @@ class ZoneTable:
         for index, name in enumerate(self._names):
             summary = tracking.zones.summary(index)
             parts = " ".join(part.key for part in summary.parts)
-            figures = (
-                "" if math.isnan(value) else f"{value:.3f}" for value in (summary.probability, summary.earliest_s)
-            )
+            distances_m = tracking.zones.distances_m[index], tracking.zones.plausible_distances_m[index]
+            values = summary.probability, summary.earliest_s, *distances_m
+            figures = ("" if math.isnan(value) else f"{value:.3f}" for value in values)
             self._writer.writerow(
                 [FORMAT_VERSION, tracking.stamp_ns, name, summary.state.label, parts, summary.reason, *figures]
             )
