@@ -19,6 +19,7 @@ PALM_RADIUS_CELLS = 4
 MIN_HAND_CELLS = 10  # a smaller region is a finger showing past an occluder, and has no palm
 # Masks are upsampled from logits clipped to this, which gives finer outlines than upsampling probabilities.
 MAX_LOGIT = 6.0
+ANY_HAND_LOGIT = 2.0  # above this a cell is no part of the room, even if it is ruled out as the wearer's
 HAND_LABELS = np.array([1, 2], np.uint8)[:, None, None]
 DILATION_KERNEL = np.ones((3, 3), np.uint8)
 
@@ -88,14 +89,15 @@ class HandFinder:
 
         left, right = regions
         palms = np.array([_palm_centre(palm_logits, left, right), _palm_centre(palm_logits, right, left)])
-        cells_per_hand = np.bincount(core_labels.ravel(), minlength=3)[1:]
-        palms[cells_per_hand < MIN_HAND_CELLS] = np.nan
+        for hand in (0, 1):
+            if np.count_nonzero(core_labels == hand + 1) < MIN_HAND_CELLS:
+                palms[hand] = np.nan
         return Hands(
             probabilities=regions * _sigmoid(hand_logits),
             palms=palms,
             grey=cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY),
             logits=np.where(is_wearer, hand_logits.clip(-MAX_LOGIT, MAX_LOGIT), np.float32(-MAX_LOGIT)),
-            all_hands=is_wearer | (is_hand & (bystander_logits > 0)),
+            all_hands=is_wearer | (is_hand & (bystander_logits > 0)) | (hand_logits > ANY_HAND_LOGIT),
         )
 
 

@@ -23,7 +23,8 @@ MASK_STRIDE_PX = 2
 POSTURE_SMOOTHING_S = 0.6  # longer than a mask's usual faults, such as leaking into a shadow
 POSTURE_MEMORY_S = 2.0
 WEARER_SMOOTHING_S = 3.0
-MAX_SAMPLE_S = 0.1  # a measurement after a gap counts for no longer than this
+MIN_SAMPLE_S = 0.09  # measuring the size more often would cost time and add little
+MAX_SAMPLE_S = 0.15  # a measurement after a gap counts for no longer than this
 DEPTH_SMOOTHING_S = 0.05
 MAX_GAP_S = 0.25
 POSTURE_NOISE = 0.09  # a relative change of about this much is as likely the fingers' doing as a change of depth
@@ -47,7 +48,7 @@ class NearDepth(NamedTuple):
 
 
 class NearRangeEstimator:
-    """Follows one hand. Call `calibrate` while its palm has depth, and `estimate` while it has none."""
+    """Follows one hand. While its palm has depth, call `follow`, and `calibrate` when that is due. Else `estimate`."""
 
     def __init__(self) -> None:
         self._calibrated_ns: int | None = None
@@ -57,6 +58,14 @@ class NearRangeEstimator:
         self._stamp_ns = 0
         self._log_depth = math.nan
 
+    def follow(self, stamp_ns: int, depth_m: float) -> None:
+        self._measured_log_depth = math.log(depth_m)
+        self._stamp_ns = stamp_ns
+        self._log_depth = math.log(depth_m)
+
+    def is_calibration_due(self, stamp_ns: int) -> bool:
+        return self._seconds_since_calibration(stamp_ns) >= MIN_SAMPLE_S
+
     def calibrate(self, stamp_ns: int, apparent_log_depth: float, depth_m: float) -> None:
         if math.isnan(apparent_log_depth):
             return
@@ -65,9 +74,6 @@ class NearRangeEstimator:
         self._posture_offset += _gain(elapsed_s, POSTURE_SMOOTHING_S) * (offset - self._posture_offset)
         self._wearer_offset += _gain(min(elapsed_s, MAX_SAMPLE_S), WEARER_SMOOTHING_S) * (offset - self._wearer_offset)
         self._calibrated_ns = stamp_ns
-        self._measured_log_depth = math.log(depth_m)
-        self._stamp_ns = stamp_ns
-        self._log_depth = math.log(depth_m)
 
     def estimate(self, stamp_ns: int, apparent_log_depth: float, nearest_m: float) -> NearDepth | None:
         """None unless the hand's size puts it nearer than `nearest_m`, the nearest depth that the sensor reports."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -50,12 +51,15 @@ class PalmLocator:
         range_errors_m = DRIFT_M_S * bridged_s
 
         for hand in np.flatnonzero(~np.isnan(pixels[:, 0])).tolist():
-            by_size = apparent_log_depth(mask, hand + 1, pixels[hand], frame.size, frame.intrinsics)
+            near = self._near[hand]
+            by_size = partial(apparent_log_depth, mask, hand + 1, pixels[hand], frame.size, frame.intrinsics)
             depth_m = in_camera_m[hand, 2]
             if not math.isnan(depth_m) and not bridged_s[hand]:
-                self._near[hand].calibrate(frame.stamp_ns, by_size, depth_m)
+                near.follow(frame.stamp_ns, depth_m)
+                if near.is_calibration_due(frame.stamp_ns):
+                    near.calibrate(frame.stamp_ns, by_size(), depth_m)
                 continue
-            estimate = self._near[hand].estimate(frame.stamp_ns, by_size, nearest_depth_m(frame.depth_m))
+            estimate = near.estimate(frame.stamp_ns, by_size(), nearest_depth_m(frame.depth_m))
             if estimate:
                 in_camera_m[hand] = estimate.depth_m * frame.intrinsics.rays(pixels[hand, None])[0]
                 range_errors_m[hand] = estimate.relative_error * math.hypot(*in_camera_m[hand])

@@ -1,13 +1,14 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ego_forecast_ros import Forecaster, TrackState, TrajectoryForecaster
+from ego_forecast_ros import Forecaster, Frame, Intrinsics, TrackState, TrajectoryForecaster
 from ego_forecast_ros.geometry.poses import invert, transform
-from ego_forecast_ros.hands.finder import Hands
+from ego_forecast_ros.hands.finder import HandFinder, Hands
 from ego_forecast_ros.hands.identity import Identities
 from ego_forecast_ros.scene import trials
 from ego_forecast_ros.scene.arms import Wearer
@@ -87,6 +88,8 @@ def test_hands_across_the_table_are_not_the_wearers(own_hands):
         result, theirs = Forecaster("cpu").track(frame), truth.hand_mask == 4
         assert theirs.sum() > 500
         assert result.hand_mask[theirs].astype(bool).mean() < 0.02
+        ignored = cv2.resize(result.mask_inputs.hands.all_hands.view(np.uint8), SIZE)
+        assert ignored[theirs].mean() > 0.8  # by the odometry
         assert np.isfinite(result.palms_px).all() == np.isfinite(result.palms_px).any() == own_hands
 
 
@@ -108,6 +111,15 @@ def test_a_palm_without_depth_is_bridged_briefly_and_says_so(behind_m):
     assert np.linalg.norm(results[12].palms_m[1] - results[5].palms_m[1]) < 0.01
     spreads_m2 = [results[n].trajectories.covariances_m2[1, 0].trace() for n in (5, 7, 12)]
     assert spreads_m2 == sorted(spreads_m2)
+
+
+def test_an_arm_beyond_reach_is_neither_the_wearers_nor_part_of_the_room():
+    logits = np.stack([NOBODY] * 4)  # the network takes it for the wearer's
+    logits[0, 30:, 30:40] = 8
+    frame = Frame(0, np.zeros((48, 64, 3), np.uint8), np.full((48, 64), 2, np.float32), Intrinsics(50, 50, 32, 24))
+    hands = HandFinder(lambda _: [logits[None]]).step(frame)
+    assert not hands.mask(SIZE).any()
+    assert np.array_equal(hands.all_hands, logits[0] > 0)
 
 
 def test_a_few_wrong_frames_do_not_change_a_hands_side():

@@ -55,6 +55,7 @@ def test_a_size_is_judged_by_angle_whatever_the_images_size_and_border():
 def test_calibration_removes_the_error_of_an_unusual_hand():
     calibrated = NearRangeEstimator()
     for index in range(300):
+        calibrated.follow(stamp(index), 0.5)
         calibrated.calibrate(stamp(index), math.log(0.8 * 0.5), 0.5)
     later = calibrated.estimate(stamp(600), math.log(0.8 * 0.3), MIN_RANGE_M)
     uncalibrated = NearRangeEstimator().estimate(stamp(600), math.log(0.8 * 0.3), MIN_RANGE_M)
@@ -66,6 +67,7 @@ def test_calibration_removes_the_error_of_an_unusual_hand():
 def test_a_mask_that_leaks_just_as_depth_ends_barely_moves_the_estimate():
     estimator = NearRangeEstimator()
     for index in range(30):
+        estimator.follow(stamp(index), 0.5)
         estimator.calibrate(stamp(index), math.log(0.5 if index < 25 else 0.4), 0.5)
     assert estimator.estimate(stamp(45), math.log(0.5), 0.6).depth_m == pytest.approx(0.5, rel=0.02)
 
