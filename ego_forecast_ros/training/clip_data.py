@@ -1,55 +1,81 @@
 """First-person clips as the pipeline sees them: the segmenter labels every frame."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.evaluation.datasets.base import Dataset, Track
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.masks.features import Flow, frame_features
+from ego_forecast_ros.networks.shapes import GRID_SIZE
 from ego_forecast_ros.recordings.video import read_video
-from ego_forecast_ros.runtimes.select import Network
+from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.support.process import progress
-from ego_forecast_ros.support.timing import FUTURE_STEPS, NS_PER_S, STEP_HZ
-from ego_forecast_ros.support.windows import resample
+from ego_forecast_ros.training.footage import Clip, Footage, FootageWriter
 from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.training.segmenter.data import find_clips
-
-MIN_CLIP_STEPS = 2 * FUTURE_STEPS  # a second of past, and one of future
-STAMP_TOLERANCE_NS = 1000  # so that rounding does not lose a clip's last frame
+from ego_forecast_ros.trajectories.forecaster import ImageForecaster
 
 
-class Clip(NamedTuple):
-    """Rows are a thirtieth of a second apart, whatever the video's rate."""
+class Site(Dataset):
+    """Clips that `ego-forecast learn` has already perceived. They have no images."""
 
-    palms: np.ndarray  # (N, 2, 2), as in `Hands`
-    features: np.ndarray  # (N, 4, 48, 64) float16, from `frame_features`
+    name = "a site's recordings"
+    splits = ("train", "val")
+    has_tracks = True
+
+    def __init__(self, root: Path, training: list[Clip], validation: list[Clip]) -> None:
+        super().__init__(root)
+        self.clips = {"train": training, "val": validation}
+
+    def _tracks(self, split: str) -> Iterator[Track]:
+        for clip in self.clips[split]:
+            yield Track(
+                video=clip.footage.folder,
+                first_frame=clip.frames.start,
+                size=GRID_SIZE,
+                intrinsics=None,
+                palms=clip.palms,
+                palms_m=clip.at_steps("palms_m"),
+                world_T_camera=clip.at_steps("world_T_camera"),
+            )
 
 
 def perceive_clips(run: Run) -> list[list[Clip]]:
     """Return training and validation clips."""
+    if isinstance(run.dataset, Site):
+        return list(run.dataset.clips.values())
     segmenter = run.earlier_model("segmenter")
+    usst_image = palm_network(run)
     splits = []
     for paths in find_clips(run.dataset, "*.mp4"):
-        clips = (_perceive(path, segmenter) for path in progress(paths, "reading clips"))
-        splits.append([clip for clip in clips if len(clip.palms) > MIN_CLIP_STEPS])
+        clips = []
+        for path in progress(paths, "reading clips"):
+            clips += _perceive(path, segmenter, usst_image, run.scratch / path.name).clips()
+        splits.append(clips)
     if not all(splits):
         raise EgoForecastError(f"{run.dataset} needs clips of over two seconds, for both training and validation")
     return splits
 
 
-def _perceive(path: Path, segmenter: Network) -> Clip:
+def palm_network(run: Run) -> Network:
+    """The run's `usst_image`. A `paper` one reads images, which are not kept, so the shipped one stands in for it."""
+    usst_image = run.earlier_model("usst_image")
+    if usst_image.weights.preset == "paper":
+        (usst_image,), _ = load_networks(["usst_image"])
+    return usst_image
+
+
+def _perceive(video: Path, segmenter: Network, usst_image: Network, folder: Path) -> Footage:
     finder = HandFinder(segmenter)
     flow = Flow()
-    rows = []
-    for frame in read_video(path):
-        hands = finder.step(frame)
-        features = frame_features(hands, flow.step(frame.stamp_ns, hands.grey))
-        rows.append((frame.stamp_ns, hands.palms, features))
-    stamps_ns, palms, features = map(np.array, zip(*rows, strict=True))
-    step_stamps_ns = np.arange(stamps_ns[0], stamps_ns[-1] + STAMP_TOLERANCE_NS, NS_PER_S / STEP_HZ)
-    return Clip(
-        palms=resample(stamps_ns, palms, step_stamps_ns),
-        features=resample(stamps_ns, features, step_stamps_ns).astype(np.float16),
-    )
+    palm_forecaster = ImageForecaster(usst_image)
+    with ExitStack() as stack:
+        writer = FootageWriter(folder, stack)
+        for frame in read_video(video):
+            hands = finder.step(frame)
+            features = frame_features(hands, flow.step(frame.stamp_ns, hands.grey))
+            palm_offsets = palm_forecaster.step(frame.stamp_ns, hands.palms)
+            writer.add(frame.stamp_ns, features, palms=hands.palms, palm_offsets=palm_offsets)
+    return Footage(folder)

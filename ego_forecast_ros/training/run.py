@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,6 +66,15 @@ class Run:
     @property
     def checkpoint_path(self) -> Path:
         return self.options.out / f"{self.options.model}.checkpoint"
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for this process alone, which is deleted with the run."""
+        return Path(self._scratch.name)
+
+    @cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="ego-forecast-")
 
     def steps(self, from_scratch: int) -> int:
         """The number of steps to train for, given the recipe's default for training from scratch."""

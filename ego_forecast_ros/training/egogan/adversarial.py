@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+from torch.nn.functional import softplus
 
 from ego_forecast_ros.networks.egogan import Discriminator, FutureMasks
 from ego_forecast_ros.settings import HEAD_MOTIONS
@@ -89,7 +89,7 @@ class Adversaries(nn.Module):
 
     def _update_masks(self, logits: Tensor, batch: MaskBatch, weight: float, max_norm: float) -> Figures:
         losses = {}
-        loss = binary_cross_entropy_with_logits(logits, batch.targets)
+        loss = self.network.mask_loss(logits, batch.targets)
         if self._run.options.adversarial_masks:
             masks = self.network.probabilities(logits).flatten(1, 2)
             discriminator_loss = _discriminator_loss(self.mask_judge, batch.masks, masks)

@@ -4,18 +4,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from ego_forecast_ros.evaluation.datasets.base import MaskClip
 from ego_forecast_ros.evaluation.datasets.replay import replay
-from ego_forecast_ros.masks.features import MovingAverage, stacked_input
-from ego_forecast_ros.masks.head_motion import background_flow, flow_from_paper, realtime_motion, resize_maps
+from ego_forecast_ros.masks.features import stacked_input
+from ego_forecast_ros.masks.head_motion import flow_from_paper, realtime_motion, resize_maps
 from ego_forecast_ros.masks.split import split_by_hand
 from ego_forecast_ros.networks.shapes import GRID_SIZE, MOTION_SIZE, PAST_AGES_STEPS
 from ego_forecast_ros.runtimes.select import Network
-from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, STEP_NS
-from ego_forecast_ros.training.clip_data import Clip
-from ego_forecast_ros.trajectories.forecaster import ImageForecaster
+from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, STEP_NS
+from ego_forecast_ros.support.windows import resample
+from ego_forecast_ros.training.footage import MAX_FRAMES_PER_S, Clip, Footage
 
 # The augmentation's ranges are empirical.
 MAX_ZOOM = 2.2
@@ -28,9 +27,9 @@ SWAPPED_HANDS = [1, 0, 2, 3]  # a frame's channels, with the left and the right 
 
 
 class Sample(NamedTuple):
-    past: np.ndarray  # (6, 4, 48, 64) float16: the frames' running mean, then the past frames
+    past: np.ndarray  # (6, 4, 48, 64): the frames' running mean, then the past frames
     palm_offsets: np.ndarray  # (2, 30, 2), as forecast live
-    masks: np.ndarray  # (3, 2, 48, 64) float16, in the future
+    masks: np.ndarray  # (3, 2, 48, 64), in the future
     flow: np.ndarray  # (30, 2, 3, 4), of the future background
 
 
@@ -41,30 +40,47 @@ class ClipSamples(NamedTuple):
     length: int
 
 
-def samples_from_video(clip: Clip, usst_image: Network) -> ClipSamples:
-    """One sample for each step that has a second of future."""
-    forecaster = ImageForecaster(usst_image)
-    palm_offsets = [forecaster.step(step * NS_PER_S // STEP_HZ, palms) for step, palms in enumerate(clip.palms)]
-    features = clip.features.astype(np.float32)
-    either_hand = features[:, :2].sum(1, keepdims=True)
-    flow = background_flow(features[:, 2:], either_hand, MOTION_SIZE)
-    running_mean = MovingAverage()
-    means = [
-        running_mean.step(step * STEP_NS, frame).astype(np.float16)
-        for step, frame in enumerate(features[:-FUTURE_STEPS])
-    ]
+def joined(clips: list[ClipSamples]) -> ClipSamples:
+    """The samples of all clips as one sequence, so that each is as likely to be drawn."""
+    starts = np.cumsum([0, *(clip.length for clip in clips)])
 
-    def at(now: int) -> Sample:
-        past_steps = np.maximum(now - PAST_AGES_STEPS, 0)
-        future_steps = np.add(now, MASK_HORIZON_STEPS)
-        return Sample(
-            past=np.concatenate([means[now][None], clip.features[past_steps]]),
-            palm_offsets=palm_offsets[now],
-            masks=clip.features[future_steps, :2],
-            flow=flow[now + 1 : now + 1 + FUTURE_STEPS],
-        )
+    def at(index: int) -> Sample:
+        clip = int(np.searchsorted(starts, index, side="right")) - 1
+        return clips[clip].at(int(index - starts[clip]))
 
-    return ClipSamples(at, len(means))
+    return ClipSamples(at, int(starts[-1]))
+
+
+def samples_from_video(clip: Clip) -> ClipSamples:
+    """One sample for each key frame that has a second of future."""
+    key_frames = clip.key_frames()
+    return ClipSamples(lambda index: _sample_at(clip, key_frames[index]), len(key_frames))
+
+
+def _sample_at(clip: Clip, frame: int) -> Sample:
+    """The past frames are the nearest in time, as they are live. The future is interpolated."""
+    footage = clip.footage
+    first = max(frame - MAX_FRAMES_PER_S, clip.frames.start)
+    rows = footage.rows(range(first, min(frame + MAX_FRAMES_PER_S + 1, clip.frames.stop)))
+    now = rows[frame - first]
+    stamps_ns = rows["stamp_ns"] - now["stamp_ns"]
+    past_frames = first + abs(stamps_ns + STEP_NS * PAST_AGES_STEPS[:, None]).argmin(1)
+    future_frames = first + np.interp(np.multiply(MASK_HORIZON_STEPS, STEP_NS), stamps_ns, np.arange(len(rows)))
+    return Sample(
+        past=np.stack([footage.moving_average(frame), *map(footage.features, past_frames)]),
+        palm_offsets=now["palm_offsets"].astype(np.float32),
+        masks=np.stack([_masks_between(footage, position) for position in future_frames]),
+        flow=resample(stamps_ns, rows["head_flow"], STEP_NS * np.arange(1, FUTURE_STEPS + 1)),
+    )
+
+
+def _masks_between(footage: Footage, position: float) -> np.ndarray:
+    """The masks at a fractional frame index."""
+    earlier, fraction = divmod(round(float(position), 2), 1)
+    masks = footage.features(int(earlier))[:2]
+    if fraction:
+        masks += fraction * (footage.features(int(earlier) + 1)[:2] - masks)
+    return masks
 
 
 def sample_from_dataset(clip: MaskClip, segmenter: Network, usst_image: Network) -> ClipSamples:
@@ -83,16 +99,12 @@ def sample_from_dataset(clip: MaskClip, segmenter: Network, usst_image: Network)
 
 def to_arrays(sample: Sample, config: dict[str, Any], rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
     """Return the network's input, the future masks and the future head motion. With `rng`, they are augmented."""
-    sample = sample._replace(past=_to_float32(sample.past), masks=_to_float32(sample.masks))
+    sample = sample._replace(past=np.asarray(sample.past, np.float32), masks=np.asarray(sample.masks, np.float32))
     if rng is not None:
         sample = _crop_and_mirror(sample, rng)
     inputs = stacked_input(sample.past, sample.palm_offsets, config)
     masks = sample.masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1)
     return inputs, masks, realtime_motion(sample.flow)
-
-
-def _to_float32(maps: np.ndarray) -> np.ndarray:
-    return torch.from_numpy(maps).float().numpy()  # NumPy's own conversion from float16 is slower
 
 
 def _crop_and_mirror(sample: Sample, rng: np.random.Generator) -> Sample:

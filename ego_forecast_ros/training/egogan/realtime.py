@@ -1,5 +1,6 @@
 """Train `realtime` EgoGAN."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,8 @@ from ego_forecast_ros.evaluation.metrics import TRUE_MASK_THRESHOLD, count_pixel
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.networks.egogan import Discriminator, EgoGan
 from ego_forecast_ros.networks.shapes import FRAME_CHANNELS, MOTION_CHANNELS, SHIFTED_MASK_CHANNELS
-from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.support.process import progress
-from ego_forecast_ros.support.timing import FUTURE_STEPS
-from ego_forecast_ros.training.clip_data import perceive_clips
+from ego_forecast_ros.training.clip_data import Site, palm_network, perceive_clips
 from ego_forecast_ros.training.egogan.adversarial import (
     ADAM_BETAS,
     Adversaries,
@@ -26,6 +25,7 @@ from ego_forecast_ros.training.egogan.adversarial import (
 from ego_forecast_ros.training.egogan.mask_data import (
     ClipSamples,
     Sample,
+    joined,
     sample_from_dataset,
     samples_from_video,
     to_arrays,
@@ -35,25 +35,25 @@ from ego_forecast_ros.training.loop import MAX_GRADIENT_NORM, fit, warm_cosine
 from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
 
-CONFIG = {"widths": [16, 32, 48, 64], "habit": True}
-STEPS = 2_500  # longer runs overfit the few scenes
+CONFIG = {"widths": [16, 32, 48, 64], "habit": True, "warp": True}
+STEPS = 3_000
 BATCH_SIZE = 32
 
 # These settings are empirical.
 DISCRIMINATOR_WIDTH = 32
 MASK_LOSS_WEIGHT = 20
-MASK_RATE = 3e-3
+MASK_RATE = 5e-3
 GENERATOR_RATE = 1e-3
 DISCRIMINATOR_RATE = 1e-4
 WEIGHT_DECAY = 0.1
 
 MAX_VALIDATION_CLIPS = 500
-VALIDATION_STRIDE = 6
+MAX_VALIDATION_SAMPLES = 500
 MIN_MEAN_MOTION = 1e-6  # a camera that never moves has none to divide by
 
 
 def train_egogan(run: Run) -> None:
-    training, held_out = _read_clips(run)
+    training, held_out = map(joined, _read_clips(run))
     network, config = egogan_network(run, EgoGan, CONFIG)
     network.to(memory_format=torch.channels_last)
     discriminator = Discriminator(MOTION_CHANNELS, DISCRIMINATOR_WIDTH, kernel=2, stride=1)
@@ -70,8 +70,7 @@ def train_egogan(run: Run) -> None:
 
     def update(step: int) -> Figures:
         rng = run.rng(step)
-        clips = [training[index] for index in rng.integers(len(training), size=run.batch_size(BATCH_SIZE))]
-        samples = [clip.at(int(rng.integers(clip.length))) for clip in clips]
+        samples = [training.at(index) for index in rng.integers(training.length, size=run.batch_size(BATCH_SIZE))]
         return adversaries.update(_stack(run, samples, config, rng), MASK_LOSS_WEIGHT, MAX_GRADIENT_NORM)
 
     validation = _stack(run, _validation_samples(held_out), config, rng=None)
@@ -83,11 +82,9 @@ def train_egogan(run: Run) -> None:
 
 def _read_clips(run: Run) -> list[list[ClipSamples]]:
     """Return training and validation clips."""
-    usst_image = run.earlier_model("usst_image")
-    if usst_image.weights.preset == "paper":  # it reads images, which are not kept; use the shipped one
-        (usst_image,), _ = load_networks(["usst_image"])
-    if isinstance(run.dataset, Corpus | Labelled):
-        return [[samples_from_video(clip, usst_image) for clip in clips] for clips in perceive_clips(run)]
+    if isinstance(run.dataset, Corpus | Labelled | Site):
+        return [[samples_from_video(clip) for clip in clips] for clips in perceive_clips(run)]
+    usst_image = palm_network(run)
     training = run.dataset.mask_clips("train")
     held_out = run.dataset.mask_clips("val")[:MAX_VALIDATION_CLIPS]
     segmenter = run.earlier_model("segmenter")
@@ -97,13 +94,10 @@ def _read_clips(run: Run) -> list[list[ClipSamples]]:
     ]
 
 
-def _validation_samples(clips: list[ClipSamples]) -> list[Sample]:
-    """Skip each clip's first second, in which the window is still filling, unless that would leave nothing."""
-    samples = []
-    for clip in clips:
-        first = min(FUTURE_STEPS, clip.length - 1)
-        samples += [clip.at(step) for step in range(first, clip.length, VALIDATION_STRIDE)]
-    return samples
+def _validation_samples(held_out: ClipSamples) -> list[Sample]:
+    """Evenly spread, and few enough to be one batch."""
+    stride = math.ceil(held_out.length / MAX_VALIDATION_SAMPLES)
+    return [held_out.at(index) for index in range(0, held_out.length, stride)]
 
 
 def _stack(run: Run, samples: list[Sample], config: dict[str, Any], rng: np.random.Generator | None) -> MaskBatch:
