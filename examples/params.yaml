@@ -6,6 +6,14 @@
   ros__parameters:
     # pass JPEG colour and lossless PNG depth, as between machines
     compressed: false
+    # how far ahead the palms' poses and the occupied space look, up to 1 s
+    look_ahead_s: 0.5
+    # the speed scale is 0 while the wearer is this near a zone
+    stop_distance_m: 0.05
+    # the speed scale falls once the wearer may come this near within a second
+    slow_distance_m: 0.15
+    # where to send the wearer as a CollisionObject; MoveIt reads /collision_object
+    moveit_topic: ""
     # whose topic names to use: default, realsense, d435, d455, d405, orbbec, zed, oak
     driver: "default"
     # colour images
@@ -14,6 +22,10 @@
     depth_topic: "/camera/camera/aligned_depth_to_color/image_raw"
     # the colour camera's calibration
     camera_info_topic: "/camera/camera/color/camera_info"
+    # the TF frame of the outputs; without pose_topic or marker, TF places the head
+    target_frame: ""
+    # a TF frame that stands still; by default `odom` above the camera, or the root
+    fixed_frame: ""
     # a name for the odometry's own frame, which nothing else may use
     odom_frame: "ego_odom"
     # connect odom_frame to the camera in TF
@@ -24,17 +36,19 @@
     models: ""
     # features or open3d
     odometry: "features"
-    # head poses, as Odometry or PoseStamped, to use in place of odometry
+    # head poses to use in place of odometry: Odometry or Pose[WithCovariance]Stamped
     pose_topic: ""
     # x y z qx qy qz qw of the optical frame, in the frame that pose_topic tracks
     mount: "0 0 0 0 0 0 1"
+    # how the camera is mounted, as seen from behind it: auto, upright, left_side, upside_down, right_side
+    roll: "auto"
     # a YAML file that places a printed marker in the robot's frame
     marker: ""
-    # a YAML file of boxes and spheres to watch
+    # a YAML file of boxes, spheres and capsules to watch
     zones: ""
     # learn the wearer from each forecast's outcome
     adapt: true
-    # an .npz of what was learned: loaded at the start, saved at the end
+    # an .npz of what was learned: loaded at the start, saved as it learns
     profile: ""
     # configure and activate without a lifecycle manager
     autostart: true

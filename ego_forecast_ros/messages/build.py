@@ -62,11 +62,10 @@ class Messages:
         path = self.make("nav_msgs/Path", header=header)
         now_ns = stamp_of(path)
         known = ~np.isnan(positions_m[:, 0])
-        no_rotation = self.make("geometry_msgs/Quaternion", w=1.0)
         poses = []
         for position_m, offset_s in zip(positions_m[known], offsets_s[known].tolist(), strict=True):
             future_header = self.header(now_ns + round(offset_s * NS_PER_S), header.frame_id)
-            pose = self.make("geometry_msgs/Pose", position=self.point(position_m), orientation=no_rotation)
+            pose = self.unrotated_pose(position_m)
             poses.append(self.make("geometry_msgs/PoseStamped", header=future_header, pose=pose))
         path.poses = poses
         return path
@@ -77,6 +76,11 @@ class Messages:
         odometry.pose.covariance = camera.covariance.ravel()
         odometry.twist.covariance = UNKNOWN_VARIANCE * np.eye(6).ravel()  # velocity is not estimated
         return odometry
+
+    def number(self, value: float) -> Any:
+        message = self.make("std_msgs/Float64")
+        message.data = value  # `make` takes a field of this name for an array of bytes
+        return message
 
     def point(self, xyz: np.ndarray) -> Any:
         x, y, z = xyz.tolist()
@@ -94,6 +98,10 @@ class Messages:
         position = self.point(parent_T_child[:3, 3])
         orientation = self.quaternion(parent_T_child[:3, :3])
         return self.make("geometry_msgs/Pose", position=position, orientation=orientation)
+
+    def unrotated_pose(self, position_m: np.ndarray) -> Any:
+        no_rotation = self.make("geometry_msgs/Quaternion", w=1.0)
+        return self.make("geometry_msgs/Pose", position=self.point(position_m), orientation=no_rotation)
 
     def transform(self, header: Any, child_frame: str, parent_T_child: np.ndarray) -> Any:
         translation = self.vector(parent_T_child[:3, 3])

@@ -51,13 +51,15 @@ class ForecastClient:
             age_s = (now_ns - forecast.stamp_ns) / NS_PER_S
             if age_s > self._max_age_s:
                 raise NoForecastError(f"the forecast has expired: it is {age_s:.2f} s old")
-        known_points = points[~np.isnan(points["x"])]
         offset_s = (time_ns - forecast.stamp_ns) / NS_PER_S
-        return _interpolate(known_points, offset_s, forecast.frame)
+        return interpolate_hand(points, offset_s, forecast.frame)
 
 
-def _interpolate(points: np.ndarray, offset_s: float, frame: str) -> HandState:
+def interpolate_hand(points: np.ndarray, offset_s: float, frame: str) -> HandState:
     """Interpolate one hand's points linearly, `offset_s` after the forecast's stamp."""
+    points = points[~np.isnan(points["x"])]
+    if not len(points):
+        raise NoForecastError("the hand has no forecast")
     times_s = points["offset_s"].astype(np.float64)
     if not 0 <= offset_s <= times_s[-1]:
         problem = "has expired" if offset_s > 0 else "is later than that; do the clocks agree?"

@@ -44,7 +44,7 @@ class Drawer:
         self._messages = messages
         self._shapes = Shapes(messages)
         self._zones = workspace.zones if workspace else []
-        self._zones_frame = workspace.frame if workspace else ""
+        self._zone_frames = [workspace.frame_of(zone) for zone in workspace.zones] if workspace else []
         self._trails = {name: deque[np.ndarray](maxlen=length) for name, length in TRAIL_LENGTHS.items()}
         self._trail_throttle = Throttle(TRAIL_PERIOD_NS)
         self._stamp_ns: int | None = None
@@ -63,9 +63,7 @@ class Drawer:
         groups["status"] = [self._status(tracking)]
         report = tracking.zones if tracking else ZoneReport.unknown(len(self._zones))
         if report:
-            groups["zones"] = [
-                marker for index, zone in enumerate(self._zones) for marker in self._zone(zone, report.summary(index))
-            ]
+            groups["zones"] = self._all_zones(header, report)
         return self._replace_shown(header, groups)
 
     def _replace_shown(self, header: Any, groups: dict[str, list[Any]]) -> Any:
@@ -74,10 +72,9 @@ class Drawer:
         deleted = {key: make("visualization_msgs/Marker", action=DELETE) for key in sorted(self._shown - set(drawn))}
         self._shown = set(drawn)
         lifetime = make("builtin_interfaces/Duration", nanosec=LIFETIME_NS)
-        # The zones are in their own frame, even while the forecasts are not yet.
-        zones_header = make("std_msgs/Header", stamp=header.stamp, frame_id=self._zones_frame)
         for (name, number), marker in (drawn | deleted).items():
-            marker.header = zones_header if name == "zones" else header
+            if not marker.frame_locked:
+                marker.header = header
             marker.ns = name
             marker.id = number
             marker.lifetime = lifetime
@@ -151,12 +148,26 @@ class Drawer:
             lines.append(fault_text(tracking))
         return self._shapes.text(transform(self._world_T_camera, STATUS_IN_CAMERA_M), "\n".join(lines), WHITE)
 
+    def _all_zones(self, header: Any, report: ZoneReport) -> list[Any]:
+        """Each is in its own frame, even while the forecasts are not, and RViz moves it with that frame."""
+        markers = []
+        for index, (zone, frame) in enumerate(zip(self._zones, self._zone_frames, strict=True)):
+            zone_header = self._messages.make("std_msgs/Header", stamp=header.stamp, frame_id=frame)
+            for marker in self._zone(zone, report.summary(index)):
+                marker.header = zone_header
+                marker.frame_locked = True
+                markers.append(marker)
+        return markers
+
     def _zone(self, zone: Zone, summary: ZoneSummary) -> list[Any]:
         colour = ZONE_COLOURS[summary.state]
         size_m = np.maximum(zone.size_m + 2 * zone.radius_m, THIN_LINE_M)
         centre_m = zone.frame_T_zone[:3, 3]
-        if zone.radius_m:
-            shape = self._shapes.ellipsoid(centre_m, zone.frame_T_zone[:3, :3], size_m, colour, ZONE_OPACITY)
+        if not zone.radius_m:
+            shapes = [self._shapes.box(zone.frame_T_zone, size_m, colour, ZONE_OPACITY)]
+        elif zone.size_m.any():
+            ends_m = transform(zone.frame_T_zone, np.outer((-0.5, 0.5), zone.size_m))
+            shapes = self._shapes.capsule(ends_m, zone.radius_m, colour, ZONE_OPACITY)
         else:
-            shape = self._shapes.box(zone.frame_T_zone, size_m, colour, ZONE_OPACITY)
-        return [shape, self._shapes.text(centre_m, f"{zone.name}: {summary.state.label}", WHITE)]
+            shapes = [self._shapes.ellipsoid(centre_m, zone.frame_T_zone[:3, :3], size_m, colour, ZONE_OPACITY)]
+        return [*shapes, self._shapes.text(centre_m, f"{zone.name}: {summary.state.label}", WHITE)]

@@ -1,27 +1,36 @@
 """Turn results into messages. All but `trajectories` and `zones` are built only while they are wanted."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from ego_forecast_ros.drawing.overlay import draw_overlay, draw_stale
+from ego_forecast_ros.errors import NoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.head.marker import Marker
 from ego_forecast_ros.images.sampling import to_bytes
 from ego_forecast_ros.messages import build
+from ego_forecast_ros.messages.client import interpolate_hand
 from ego_forecast_ros.messages.cloud import SHAPE, pack_points
 from ego_forecast_ros.messages.markers import Drawer
+from ego_forecast_ros.messages.occupancy import OCCUPANCY, Obstacles
+from ego_forecast_ros.messages.palms import palm_pose, palm_velocity
 from ego_forecast_ros.messages.points import scene_points
+from ego_forecast_ros.messages.sink import Sink
 from ego_forecast_ros.messages.zones import zones_message
 from ego_forecast_ros.result import Result, Tracking
+from ego_forecast_ros.settings import RobotSettings
 from ego_forecast_ros.support.timing import NS_PER_S, Throttle
 from ego_forecast_ros.trajectories.types import HAND_NAMES, TrackState, Trajectories
+from ego_forecast_ros.workspace.speed import SpeedScale
 from ego_forecast_ros.workspace.zones import Workspace, ZoneReport
 
 FUTURE_MASK_NAMES = ("short", "middle", "long")
 MASK_NAMES = ("current", *FUTURE_MASK_NAMES)
+PALM_TOPICS = {"pose": palm_pose, "velocity": palm_velocity}
 # Each topic, relative to the node's name, and its message type.
 KINDS = {
     "trajectories": "sensor_msgs/PointCloud2",
@@ -30,6 +39,10 @@ KINDS = {
     "points": "sensor_msgs/PointCloud2",
     "overlay": "sensor_msgs/Image",
     "zones": "diagnostic_msgs/DiagnosticArray",
+    "speed_scale": "std_msgs/Float64",
+    OCCUPANCY: "sensor_msgs/PointCloud2",
+    **{f"{hand}/pose": "geometry_msgs/PoseWithCovarianceStamped" for hand in HAND_NAMES},
+    **{f"{hand}/velocity": "geometry_msgs/TwistStamped" for hand in HAND_NAMES},
     **{f"{hand}/path": "nav_msgs/Path" for hand in HAND_NAMES},
     **{f"masks/{name}/image": "sensor_msgs/Image" for name in MASK_NAMES},
     **{f"masks/{name}/camera_info": "sensor_msgs/CameraInfo" for name in MASK_NAMES},
@@ -49,14 +62,6 @@ LABEL_COLOURS[2] = (255, 255, 0)  # right is yellow
 HAND_OF_CHANNEL = [1, 1, 0]  # the same colours: the right hand in red and green, the left in blue
 
 
-class Sink(Protocol):
-    """Where messages go: a node's publishers, or a bag."""
-
-    def wanted(self, topic: str) -> bool: ...
-
-    def send(self, topic: str, message: Any) -> None: ...
-
-
 class Place(NamedTuple):
     """When a result is from, and the names of its frames."""
 
@@ -73,26 +78,50 @@ class Place(NamedTuple):
 
 
 class Outputs:
-    """The tracking, the masks, the drawings and the overlay may each be sent from a thread of their own."""
+    """Tracking, obstacles, masks, drawings and the overlay may each be sent from a thread of their own."""
 
-    def __init__(self, messages: build.Messages, sink: Sink, workspace: Workspace | None = None) -> None:
+    def __init__(
+        self,
+        messages: build.Messages,
+        sink: Sink,
+        workspace: Workspace | None = None,
+        settings: RobotSettings | None = None,
+        namespace: str = "",
+    ) -> None:
         self._messages = messages
         self._sink = sink
-        self._workspace = workspace
+        self._settings = settings or RobotSettings()
+        self._obstacles = Obstacles(messages, sink, self._settings.look_ahead_s, namespace)
         self._last_overlay: np.ndarray | None = None
+        self.watch(workspace)
+
+    def watch(self, workspace: Workspace | None) -> None:
+        """Take other zones. The speed scale starts again from 0."""
+        self._workspace = workspace
+        self._obstacles.watch(workspace)
+        self._speed = SpeedScale(self._settings)
         self.forget_drawings()
 
     def send_tracking(self, place: Place, frame: Frame, tracking: Tracking) -> None:
         """Send the first half of a step, the most urgent topics first."""
         palms_px = np.concatenate([tracking.palms_px[:, None], tracking.future_palms_px], axis=1)
-        self._send_trajectories(place, tracking.trajectories, tracking.palms_m, palms_px)
-        if tracking.zones is not None:
-            self._send_zones(place, tracking.zones)
+        points = pack_points(tracking.trajectories, tracking.palms_m, palms_px)
+        self._send_trajectories(place, points)
+        self._send_zones(place, tracking.zones)
+        if not tracking.trajectories.faults:
+            self._send_palms(place, points)
         self._send_paths(place, tracking.trajectories)
         if tracking.odometry and self._sink.wanted("odom"):
             header = self._messages.header(place.stamp_ns, place.odom)
             self._sink.send("odom", self._messages.odometry(header, place.optical, tracking.odometry))
         self._send_mask("current", place, frame, tracking.hand_mask, _paint_labels)
+
+    def send_obstacles(self, place: Place, tracking: Tracking | None) -> None:
+        """Send the wearer to Nav2 and MoveIt. Without `tracking`, the wearer is lost."""
+        if tracking:
+            self._obstacles.send(self._world_header(place), tracking)
+        else:
+            self._obstacles.send_lost()
 
     def send_masks(self, place: Place, frame: Frame, result: Result) -> None:
         for name, probabilities in zip(FUTURE_MASK_NAMES, result.future_masks, strict=True):
@@ -129,18 +158,26 @@ class Outputs:
         stale = Trajectories((TrackState.STALE, TrackState.STALE))
         no_palms_m = np.full((len(HAND_NAMES), 3), np.nan)
         no_palms_px = np.full((*SHAPE, 2), np.nan)
-        self._send_trajectories(place, stale, no_palms_m, no_palms_px)
+        self._send_trajectories(place, pack_points(stale, no_palms_m, no_palms_px))
         self._send_paths(place, stale)
 
     def send_unknown_zones(self, place: Place) -> None:
-        if self._workspace:
-            self._send_zones(place, ZoneReport.unknown(len(self._workspace.zones)))
+        self._send_zones(place, ZoneReport.unknown(len(self._workspace.zones)) if self._workspace else None)
 
-    def _send_trajectories(
-        self, place: Place, trajectories: Trajectories, palms_m: np.ndarray, palms_px: np.ndarray
-    ) -> None:
-        points = pack_points(trajectories, palms_m, palms_px)
+    def _send_trajectories(self, place: Place, points: np.ndarray) -> None:
         self._sink.send("trajectories", self._messages.cloud(self._world_header(place), points))
+
+    def _send_palms(self, place: Place, points: np.ndarray) -> None:
+        """A palm without a forecast so far ahead is silent, because a controller would act on a NaN."""
+        for hand, hand_points in zip(HAND_NAMES, points, strict=True):
+            wanted = [name for name in PALM_TOPICS if self._sink.wanted(f"{hand}/{name}")]
+            if not wanted:
+                continue
+            with suppress(NoForecastError):
+                palm = interpolate_hand(hand_points, self._settings.look_ahead_s, place.world)
+                for name in wanted:
+                    message = PALM_TOPICS[name](self._messages, self._world_header(place), palm)
+                    self._sink.send(f"{hand}/{name}", message)
 
     def _send_paths(self, place: Place, trajectories: Trajectories) -> None:
         for hand, positions_m in zip(HAND_NAMES, trajectories.positions_m, strict=True):
@@ -149,8 +186,11 @@ class Outputs:
                 path = self._messages.path(self._world_header(place), positions_m, trajectories.offsets_s)
                 self._sink.send(topic, path)
 
-    def _send_zones(self, place: Place, report: ZoneReport) -> None:
-        if self._workspace:
+    def _send_zones(self, place: Place, report: ZoneReport | None) -> None:
+        scale = self._speed.step(place.stamp_ns, report)
+        if self._sink.wanted("speed_scale"):
+            self._sink.send("speed_scale", self._messages.number(scale))
+        if self._workspace and report:
             self._sink.send("zones", zones_message(self._messages, self._world_header(place), self._workspace, report))
 
     def _send_mask(

@@ -25,6 +25,8 @@ def zones_message(messages: build.Messages, header: Any, workspace: Workspace, r
             "reason": summary.reason,
             "probability": f"{summary.probability:.3f}",
             "earliest_s": f"{summary.earliest_s:.3f}",
+            "distance_m": f"{report.distances_m[index]:.3f}",
+            "plausible_distance_m": f"{report.plausible_distances_m[index]:.3f}",
         }
         for hand in HANDS:
             values[f"{hand.key}_state"] = ZoneState(report.states[index, hand]).label

@@ -29,7 +29,10 @@ from ego_forecast_ros.settings import FORECASTER_NAME, ForecasterSettings, Recor
 PACKAGE = "ego_forecast"
 # The forecaster's settings that describe a live camera, and mean nothing beside our own player.
 CAMERA_SETTINGS = ("driver", "color_topic", "depth_topic", "camera_info_topic", "check_clock")
-RVIZ_TOPICS = ("markers", "points", "overlay", "occupancy")
+RVIZ_TOPICS = (
+    *(f"/{FORECASTER_NAME}/{name}" for name in ("markers", "points", "overlay", "occupancy")),
+    "/ego_arm/markers",
+)
 RESPAWN_DELAY_S = 1.0
 TYPO_SIMILARITY = 0.8  # a shared parameter this like one of ours was probably meant for us
 
@@ -47,11 +50,16 @@ Values = Mapping[str, Mapping[str, Any]]  # each node's settings by the node's n
 
 
 @dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+@dataclass(frozen=True)
 class NodeSpec:
     """One of our nodes. A setting that is `hidden` keeps its default, and any other is a launch argument."""
 
     name: str
-    settings: Any
+    settings: Any = NoSettings
     hidden: Collection[str] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)  # in place of the settings' own
     is_wanted: Callable[[Values], bool] = lambda _: True
@@ -149,7 +157,7 @@ def _note_typos(overrides: Sequence[Override], values: Values) -> list[LogInfo]:
 
 def _check_respawn(values: Values) -> None:
     forecaster = values["forecaster"]
-    has_fixed_world = any(forecaster.get(name) for name in ("marker", "pose_topic", "target_frame"))
+    has_fixed_world = any(forecaster[name] for name in ("marker", "pose_topic", "target_frame"))
     if values["launch"]["respawn"] and forecaster["zones"] and not has_fixed_world:
         raise EgoForecastError(
             "respawn would move the zones to wherever the camera then is; set target_frame, marker or pose_topic"
@@ -194,20 +202,19 @@ def _rviz(namespace: str, forecaster: Mapping[str, Any]) -> Node:
     """If only the poses can name the outputs' frame, `ego_rviz` waits to hear it and then becomes RViz."""
     arguments = ["-d", shared_file("launch", "ego_forecast.rviz")]
     frame = _outputs_frame(namespace, forecaster)
-    topics = [f"/{FORECASTER_NAME}/{name}" for name in RVIZ_TOPICS]
     return Node(
         package="rviz2" if frame else PACKAGE,
         executable="rviz2" if frame else "ego_rviz",
         namespace=namespace,
         arguments=[*arguments, "-f", frame] if frame else arguments,
         parameters=[{"use_sim_time": forecaster["use_sim_time"]}],
-        remappings=[(topic, scoped(namespace, topic)) for topic in topics],
+        remappings=[(topic, scoped(namespace, topic)) for topic in RVIZ_TOPICS],
         output="log" if frame else "screen",
     )
 
 
 def _outputs_frame(namespace: str, forecaster: Mapping[str, Any]) -> str | None:
-    if forecaster.get("target_frame"):
+    if forecaster["target_frame"]:
         return str(forecaster["target_frame"]).lstrip("/")
     if forecaster["pose_topic"]:
         return None

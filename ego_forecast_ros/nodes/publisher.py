@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.messages.outputs import DRAWING_TOPICS, FUTURE_MASK_TOPICS, Outputs, Place, Sink
+from ego_forecast_ros.messages.occupancy import OBSTACLE_TOPICS
+from ego_forecast_ros.messages.outputs import DRAWING_TOPICS, FUTURE_MASK_TOPICS, Outputs, Place
+from ego_forecast_ros.messages.sink import Sink
 from ego_forecast_ros.nodes.mailbox import Mailbox
 from ego_forecast_ros.nodes.problems import Problem, Problems
 from ego_forecast_ros.nodes.workers import Workers
@@ -14,6 +16,7 @@ from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
 from ego_forecast_ros.trajectories.types import TrackState
+from ego_forecast_ros.workspace.zones import Workspace
 
 REPEAT_S = 0.1  # unknown zones are sent this often, so that a late subscriber hears them and RViz's markers last
 STALE_STATES = (TrackState.STALE, TrackState.STALE)
@@ -55,14 +58,17 @@ class ResultPublisher:
         self._zones_are_current = False
 
         # Each slow part has a thread, which takes the newest job and holds its own lock while it sends.
+        self._for_obstacles: Mailbox[Job] = Mailbox()
         self._for_masks: Mailbox[Job] = Mailbox()
         self._for_drawings: Mailbox[Job] = Mailbox()
         self._for_overlay: Mailbox[tuple[Job, Result]] = Mailbox()
+        self._obstacles_lock = threading.Lock()
         self._masks_lock = threading.Lock()
         self._drawings_lock = threading.Lock()
         self._overlay_lock = threading.Lock()
 
     def start(self, workers: Workers) -> None:
+        workers.serve(self._for_obstacles, self._send_obstacles)
         workers.serve(self._for_masks, self._send_masks)
         workers.serve(self._for_drawings, self._send_drawings)
         workers.serve(self._for_overlay, self._send_overlay)
@@ -90,10 +96,17 @@ class ResultPublisher:
 
         for fault in tracking.faults:
             self._problems.add(Problem.of(fault))
+        if any(map(self._sink.wanted, OBSTACLE_TOPICS)):
+            self._for_obstacles.put(job)
         if any(map(self._sink.wanted, FUTURE_MASK_TOPICS)):
             self._for_masks.put(job)
         if any(map(self._sink.wanted, DRAWING_TOPICS)):
             self._for_drawings.put(job)
+
+    def _send_obstacles(self, job: Job) -> None:
+        with self._obstacles_lock:
+            if job.epoch == self._epoch:
+                self._outputs.send_obstacles(job.place, job.tracking)
 
     def _send_masks(self, job: Job) -> None:
         result = self._forecast_masks(job.tracking)  # outside the lock, because a `paper` model takes seconds
@@ -137,13 +150,24 @@ class ResultPublisher:
             with self._drawings_lock:
                 self._outputs.forget_drawings()
 
-    def _withdraw(self) -> None:
+    def watch(self, workspace: Workspace | None) -> None:
+        """Take other zones, between two steps. They are unknown until the next result, and the forecasts go on."""
+        with self._lock, self._drawings_lock, self._obstacles_lock:
+            self._void_jobs()
+            self._outputs.watch(workspace)
+            if self.active:
+                self._outputs.send_unknown_zones(self._place_now())
+
+    def _void_jobs(self) -> None:
         with self._masks_lock:
             self._epoch += 1
+
+    def _withdraw(self) -> None:
+        self._void_jobs()
         place = self._place_now()
         self._zones_expire_s = time.monotonic()
         self._zones_are_current = False
-        self._outputs.send_unknown_zones(place)
+        self._send_unknown(place)
         if self._withdrawn:
             return
         self._withdrawn = True
@@ -159,13 +183,18 @@ class ResultPublisher:
             remaining_s = self._zones_expire_s - time.monotonic()
             if remaining_s <= 0:
                 place = self._place_now()
-                self._outputs.send_unknown_zones(place)
+                self._send_unknown(place)
                 if self._withdrawn:
                     self._send_stale_drawings(place)
                 if self._zones_are_current:
                     self._zones_are_current = False
                     self._problems.add(Problem.of(LATE_RESULT))
         time.sleep(min(remaining_s, REPEAT_S) if remaining_s > 0 else REPEAT_S)
+
+    def _send_unknown(self, place: Place) -> None:
+        self._outputs.send_unknown_zones(place)
+        with self._obstacles_lock:
+            self._outputs.send_obstacles(place, None)
 
     def _send_stale_drawings(self, place: Place) -> None:
         with self._drawings_lock:

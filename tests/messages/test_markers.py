@@ -22,7 +22,11 @@ def test_each_capsule_is_drawn_between_its_ends_and_deleted_when_stale(results):
 
 
 def test_zones_are_drawn_in_their_own_frame():
-    drawer = Drawer(messages, Workspace("base_link", [Zone("tool", at(1), np.zeros(3), 0.1)]))
+    link = Zone("link", at(1), np.array([0, 0, 0.4]), 0.05, "tool0")
+    drawer = Drawer(messages, Workspace("base_link", [Zone("tool", at(1), np.zeros(3), 0.1), link]))
     markers = drawer.draw(messages.header(0, "ego_odom"), None).markers
-    assert {marker.header.frame_id for marker in markers if marker.ns == "zones"} == {"base_link"}
+    assert {marker.header.frame_id for marker in markers if marker.ns == "zones"} == {"base_link", "tool0"}
+    (cylinder,) = [marker for marker in markers if marker.type == shapes.CYLINDER]
+    assert (cylinder.header.frame_id, cylinder.frame_locked, cylinder.pose.position.x) == ("tool0", True, 1)
+    assert (cylinder.scale.x, cylinder.scale.z) == (0.1, 0.4)
     assert "tool: unknown" in [marker.text for marker in markers]

@@ -21,6 +21,7 @@ from helpers import stamp
 from ros_support import PATIENCE_S, STALE, retaken, states, zone_states
 
 DELETE = 2
+REACH_VOXELS = 6000  # a ball of 1.14 m holds more, and a wearer in view far fewer
 
 
 class Gate:
@@ -59,8 +60,8 @@ class Rig:
         self.publisher.activate()
         self.publisher.start(self._workers)
 
-    def wanted(self, _topic):
-        return True
+    def wanted(self, topic):
+        return topic != "collision_object"
 
     def send(self, topic, message):
         self.sent.append((topic, message))
@@ -132,9 +133,10 @@ def test_masks_that_finish_after_a_withdrawal_are_not_sent(rig, withdraw):
     withdrawn = len(rig.sent)
     gate.opened.set()
     rig.close()
-    assert {topic for topic, _ in rig.sent[withdrawn:]} <= {"zones", "markers", "points"}
+    assert {topic for topic, _ in rig.sent[withdrawn:]} <= {"zones", "speed_scale", "markers", "points"}
     assert states(rig.on("trajectories")[-1]) == STALE
     assert zone_states(rig.on("zones")) == ["unknown"]
+    assert rig.on("speed_scale")[-1].data == 0
     assert is_blank(rig.on("overlay")[-1])
 
 
@@ -164,8 +166,14 @@ def test_a_step_that_ends_after_deactivation_is_not_sent(rig):
 
 
 def test_zones_expire_while_a_step_hangs_and_its_late_result_is_unknown_too(rig):
+    def is_whole_reach():
+        return rig.on("occupancy")[-1].width > REACH_VOXELS
+
+    rig.step_until(lambda: rig.on("speed_scale")[-1].data > 0 and rig.on("occupancy") and not is_whole_reach())
     rig.step(age_s=0)
     wait_for(lambda: zone_states(rig.on("zones")) == ["unknown"])
+    assert rig.on("speed_scale")[-1].data == 0
+    wait_for(is_whole_reach)
     wait_for(lambda: "stale" in [problem.cause for problem in rig.problems.take()])
     expired = len(rig.on("zones"))
     rig.step(age_s=MAX_GAP_S + 0.01)
@@ -183,3 +191,17 @@ def test_a_reset_leaves_no_trail_from_the_old_world(rig):
     rig.step()
     wait_for(camera_lines)
     assert len(camera_lines()) == 1
+
+
+def test_other_zones_are_unknown_until_the_next_result_and_old_drawings_are_dropped(rig, monkeypatch):
+    doubled = replace(rig.forecaster.workspace, zones=2 * rig.forecaster.workspace.zones)
+    gate = Gate(outputs.scene_points)
+    monkeypatch.setattr(outputs, "scene_points", gate)
+    while not gate.reached.wait(0.05):
+        rig.step()
+    rig.step()  # its drawing is queued, with a report of one zone
+    gate.opened.set()
+    rig.publisher.watch(doubled)
+    assert zone_states(rig.on("zones")) == ["unknown", "unknown"]
+    assert rig.on("speed_scale")[-1].data == 0
+    assert states(rig.on("trajectories")[-1]) != STALE

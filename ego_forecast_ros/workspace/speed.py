@@ -1,0 +1,41 @@
+"""How fast a robot may move, from 0 to 1, given its zones. Advisory, and not safety-rated."""
+
+import numpy as np
+
+from ego_forecast_ros.settings import RobotSettings
+from ego_forecast_ros.support.timing import NS_PER_S, is_contiguous
+from ego_forecast_ros.workspace.report import ZoneReport, ZoneState
+
+HYSTERESIS_M = 0.02  # several times the jitter of a measured distance
+RISE_S = 0.3  # from a stop to full speed, so that one good frame among bad ones does not start the robot
+CREEP = 0.3  # the scale where an entry is plausible, but not probable
+
+
+class SpeedScale:
+    """It falls at once. It rises gradually, and only as far as it would if the wearer were a little nearer."""
+
+    def __init__(self, settings: RobotSettings) -> None:
+        self._settings = settings
+        self._stamp_ns: int | None = None
+        self._scale = 0.0
+
+    def step(self, stamp_ns: int, report: ZoneReport | None) -> float:
+        """Without a report nothing is known, and the scale is 0."""
+        highest = 0.0
+        if self._stamp_ns is not None and is_contiguous(self._stamp_ns, stamp_ns):
+            highest = self._scale + (stamp_ns - self._stamp_ns) / NS_PER_S / RISE_S
+        self._stamp_ns = stamp_ns
+        if report is None or report.states.max() != ZoneState.CLEAR:
+            self._scale = 0.0
+            return self._scale
+
+        now_m = float(report.distances_m.min())
+        plausible_m = float(report.plausible_distances_m.min())
+        rising = min(self._allowed(now_m - HYSTERESIS_M, plausible_m - HYSTERESIS_M), highest)
+        self._scale = min(max(self._scale, rising), self._allowed(now_m, plausible_m), highest)
+        return self._scale
+
+    def _allowed(self, now_m: float, plausible_m: float) -> float:
+        if not now_m > self._settings.stop_distance_m:
+            return 0.0
+        return float(np.interp(plausible_m, (0, self._settings.slow_distance_m), (CREEP, 1)))

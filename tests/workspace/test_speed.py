@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ego_forecast_ros import BodyPart, ZoneState
+from ego_forecast_ros.settings import RobotSettings
+from ego_forecast_ros.workspace.report import ZoneReport
+from ego_forecast_ros.workspace.speed import HYSTERESIS_M, SpeedScale
+
+from helpers import stamp
+
+SETTINGS = RobotSettings(stop_distance_m=0.1, slow_distance_m=0.3)
+
+
+def report(now_m=2.0, plausible_m=2.0, state=ZoneState.CLEAR):
+    """Of two zones, the first of which is far from everything."""
+    states = np.full((2, len(BodyPart)), ZoneState.CLEAR)
+    states[1, BodyPart.RIGHT] = state
+    distances = {"distances_m": np.array([9, now_m]), "plausible_distances_m": np.array([9, plausible_m])}
+    return ZoneReport.unknown(2)._replace(states=states, **distances)
+
+
+def scales(reports, rate_hz=30):
+    speed = SpeedScale(SETTINGS)
+    return [speed.step(stamp(index, rate_hz), each) for index, each in enumerate(reports)]
+
+
+FAR = [report()] * 60
+
+
+@pytest.mark.parametrize(
+    "stopping",
+    [None, ZoneReport.unknown(2), report(now_m=0.09), report(now_m=np.nan)]
+    + [report(state=state) for state in (ZoneState.UNKNOWN, ZoneState.PREDICTED, ZoneState.OCCUPIED)],
+)
+def test_it_stops_at_once_and_starts_gently(stopping):
+    *_, before, stopped, after = scales([*FAR, stopping, report()])
+    assert (before, stopped) == (1, 0)
+    assert 0 < after < 0.2
+
+
+def test_it_slows_as_the_plausible_distance_shrinks():
+    slowing = scales(FAR + [report(plausible_m=each) for each in (0.3, 0.2, 0.1, 0)])[-4:]
+    assert slowing[0] == 1 and slowing[-1] > 0
+    assert (np.diff(slowing) < 0).all()
+
+
+@given(st.floats(0.02, 0.4), st.lists(st.floats(0, 0.99 * HYSTERESIS_M), min_size=2, max_size=30))
+def test_jitter_about_any_distance_never_raises_it(distance_m, jitter_m):
+    jittering = scales(FAR + [report(distance_m + each, distance_m + each) for each in jitter_m])
+    assert (np.diff(jittering[len(FAR) :]) <= 0).all()
+
+
+def test_it_rises_by_time_and_not_over_a_gap():
+    assert scales(FAR, 15)[2] == pytest.approx(scales(FAR, 60)[8])
+    assert scales(FAR, rate_hz=2) == [0] * len(FAR)
