@@ -15,6 +15,11 @@ PROFILE = SimpleNamespace(
     as_video_stream_profile=lambda: SimpleNamespace(get_intrinsics=lambda: LENS),
 )
 
+# Each sensor's modes: the stream, the size and the focal length.
+DEPTH_MODES = [("depth", *mode) for mode in ((848, 480, 424), (640, 480, 384), (424, 240, 212), (256, 144, 200))]
+D435 = [DEPTH_MODES, [("color", 1920, 1080, 1380), ("color", 640, 480, 610)]]
+D405 = [[*DEPTH_MODES, ("color", 640, 480, 384)]]
+
 
 def frameset(colour_number, depth_number, depth_lag_ms=0.0):
     """Every pixel holds its frame's number, the depth's in millimetres."""
@@ -29,7 +34,7 @@ def stalling_colour(connection):
     return (frameset(min(number, first + 4), number) for number in count(first))
 
 
-def sdk(stream):
+def sdk(stream, sensors=D435):
     """`stream` is called with the number of each connection, from 1, and returns its framesets."""
     connections = count(1)
 
@@ -41,12 +46,39 @@ def sdk(stream):
             arrived = next(framesets, None)
             return arrived is not None, arrived
 
-        return MagicMock(try_wait_for_frames=try_wait_for_frames)
+        started = SimpleNamespace(get_device=lambda: device)
+        return MagicMock(try_wait_for_frames=try_wait_for_frames, start=lambda _config: started)
 
     module = MagicMock(pipeline=pipeline)
-    module.context().query_devices.return_value = [MagicMock()]
+    module.stream = SimpleNamespace(color="color", depth="depth")
+    module.format = SimpleNamespace(rgb8="rgb8", z16="z16")
+    device = MagicMock()
+    device.query_sensors.return_value = [_sensor(modes) for modes in sensors]
+    device.first_depth_sensor.return_value = device.query_sensors()[0]
+    module.context().query_devices.return_value = [device]
     module.align().process = lambda frames: frames
     return module
+
+
+def _sensor(modes):
+    sensor = MagicMock()
+    sensor.get_stream_profiles.return_value = [_profile(*mode) for mode in modes]
+    has_only_colour = all(stream == "color" for stream, *_ in modes)
+    sensor.supports = lambda _option: has_only_colour
+    return sensor
+
+
+def _profile(stream, width, height, focal_px):
+    profile = SimpleNamespace(
+        stream_type=lambda: stream,
+        format=lambda: "rgb8" if stream == "color" else "z16",
+        width=lambda: width,
+        height=lambda: height,
+        fps=lambda: 30,
+        get_intrinsics=lambda: SimpleNamespace(fx=focal_px),
+        as_video_stream_profile=lambda: profile,
+    )
+    return profile
 
 
 def _frame(number, pixels, lag_ms):

@@ -82,7 +82,7 @@ def camera_findings(name: str, usb_version: str, focal_px: float, baseline_m: fl
     min_range_m = focal_px * baseline_m / MAX_DISPARITY_PX
     fact = f"{name} has no depth nearer than about {min_range_m:.2f} m"
     if min_range_m > NEAREST_HAND_M:
-        fix = "launch with width:=424 height:=240, which shortens that range, or use a D435 or D405"
+        fix = "keep the hands further away, or use a D435 or D405"
         yield Finding(WARN, "camera", f"{fact}, and hands come to {NEAREST_HAND_M} m", fix)
     elif min_range_m:
         yield Finding(OK, "camera", fact)
@@ -161,6 +161,8 @@ def _check_cameras() -> Iterator[Finding]:
 
 
 def _check_realsense(rs: Any, device: Any) -> Iterator[Finding]:
+    from ego_forecast_ros.recordings.realsense_modes import depth_mode
+
     def info(key: Any) -> str:
         return device.get_info(key) if device.supports(key) else "?"
 
@@ -169,18 +171,8 @@ def _check_realsense(rs: Any, device: Any) -> Iterator[Finding]:
     baseline_mm = sensor.get_option(rs.option.stereo_baseline) if has_baseline else 0
     name = info(rs.camera_info.name)
     usb_version = info(rs.camera_info.usb_type_descriptor)
-    return camera_findings(name, usb_version, _depth_focal_px(rs, sensor), baseline_mm / 1000)
-
-
-def _depth_focal_px(rs: Any, sensor: Any) -> float:
-    """The focal length of the depth mode that the camera node uses by default, or zero if there is no such mode."""
-    for profile in sensor.get_stream_profiles():
-        if profile.stream_type() != rs.stream.depth:
-            continue
-        mode = profile.as_video_stream_profile()
-        if (mode.width(), mode.height()) == (CameraSettings.width, CameraSettings.height):
-            return mode.get_intrinsics().fx
-    return 0
+    focal_px = depth_mode(rs, device, CameraSettings()).get_intrinsics().fx
+    return camera_findings(name, usb_version, focal_px, baseline_mm / 1000)
 
 
 def _check_fast_dds() -> Iterator[Finding]:

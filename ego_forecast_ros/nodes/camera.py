@@ -9,6 +9,7 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.nodes.base import run_node
 from ego_forecast_ros.nodes.source import SourceNode
 from ego_forecast_ros.recordings.realsense import read_realsense
+from ego_forecast_ros.recordings.realsense_modes import ModeError
 from ego_forecast_ros.settings import CameraSettings
 from ego_forecast_ros.support.timing import NS_PER_S
 
@@ -28,10 +29,15 @@ class CameraNode(SourceNode):
             self.play(frames)
 
     def _capture(self) -> None:
-        """Keep trying, so that a camera that stalls, or is plugged in late or again, is picked up."""
+        """Keep trying, so that a camera that stalls, or is plugged in late or again, is picked up.
+
+        A mode that the camera lacks will never work, and stops the node.
+        """
         while not self.stopping.is_set():
             try:
                 self._publish_live_frames()
+            except ModeError:
+                raise
             except EgoForecastError as error:
                 advice = "retrying; to use another driver's topics, launch with camera:=false"
                 self.get_logger().error(f"{error}; {advice}", throttle_duration_sec=REMINDER_S)

@@ -9,8 +9,10 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.calibration import check_calibration
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.images.raw import COLOUR_ENCODINGS
+from ego_forecast_ros.recordings.realsense_modes import depth_mode
 from ego_forecast_ros.settings import CameraSettings
 
 POLL_MS = 200
@@ -41,6 +43,7 @@ def read_realsense(settings: CameraSettings) -> Generator[Frame, None, None]:
             if settings.playback:
                 framesets = _recorded_framesets(rs, pipeline, device.as_playback())
             else:
+                _hold_frame_rate(rs, device)
                 framesets = _live_framesets(pipeline, settings.fps)
             align = rs.align(rs.stream.color)
             for frameset in framesets:
@@ -121,20 +124,30 @@ def _configure(rs: Any, settings: CameraSettings) -> Any:
         config.enable_stream(rs.stream.color)
         config.enable_stream(rs.stream.depth)
         return config
-    config.enable_device(_find_serial(rs, settings.serial))
+    serial, device = _find_device(rs, settings.serial)
+    depth = depth_mode(rs, device, settings)
+    config.enable_device(serial)
     config.enable_stream(rs.stream.color, settings.width, settings.height, rs.format.rgb8, settings.fps)
-    config.enable_stream(rs.stream.depth, settings.width, settings.height, rs.format.z16, settings.fps)
+    config.enable_stream(rs.stream.depth, depth.width(), depth.height(), rs.format.z16, settings.fps)
     return config
 
 
-def _find_serial(rs: Any, wanted: str) -> str:
-    """The serial number of the wanted camera, or of the first if `wanted` is empty."""
-    serials = [device.get_info(rs.camera_info.serial_number) for device in rs.context().query_devices()]
-    if not serials:
+def _find_device(rs: Any, wanted: str) -> tuple[str, Any]:
+    """The camera with the wanted serial number, or the first if `wanted` is empty, and its number."""
+    devices = {device.get_info(rs.camera_info.serial_number): device for device in rs.context().query_devices()}
+    if not devices:
         raise RuntimeError("no camera is connected")
-    if wanted and wanted not in serials:
-        raise RuntimeError(f"camera {wanted} is not among {serials}")
-    return wanted or serials[0]
+    if wanted and wanted not in devices:
+        raise RuntimeError(f"camera {wanted} is not among {list(devices)}")
+    serial = wanted or next(iter(devices))
+    return serial, devices[serial]
+
+
+def _hold_frame_rate(rs: Any, device: Any) -> None:
+    """With auto-exposure priority, a dim room lengthens the exposure, which slows the stream and blurs the hands."""
+    for sensor in device.query_sensors():
+        if sensor.supports(rs.option.auto_exposure_priority):
+            sensor.set_option(rs.option.auto_exposure_priority, 0)
 
 
 def _to_frame(frameset: Any) -> Frame:
@@ -143,7 +156,9 @@ def _to_frame(frameset: Any) -> Frame:
     # The SDK's stamps are float milliseconds, which hold no more than microseconds at today's dates.
     stamp_ns = round(colour.get_timestamp() * US_PER_MS) * NS_PER_US
     depth_m = np.asarray(depth.get_data()) * np.float32(depth.get_units())
-    return Frame(stamp_ns, _to_rgb(colour), depth_m, _to_intrinsics(colour))
+    intrinsics = _to_intrinsics(colour)
+    check_calibration(intrinsics, (colour.get_width(), colour.get_height()), "the RealSense's own calibration")
+    return Frame(stamp_ns, _to_rgb(colour), depth_m, intrinsics)
 
 
 def _to_rgb(colour: Any) -> np.ndarray:
