@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", required=True, help="several recordings each get a folder in it"
     )
-    parser.add_argument("--zones", type=Path, metavar="YAML", help="boxes and spheres to watch")
+    parser.add_argument("--zones", type=Path, metavar="YAML", help="boxes, spheres and capsules to watch")
     arguments.add_show_option(parser)
 
 

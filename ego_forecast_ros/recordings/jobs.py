@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from ego_forecast_ros.recordings.interrupts import interrupted
-from ego_forecast_ros.settings import DEFAULT_DEVICE, ODOMETRIES, BagTopics
+from ego_forecast_ros.settings import DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETRIES, BagTopics
 
 if TYPE_CHECKING:
     from ego_forecast_ros.forecaster import Forecaster
+    from ego_forecast_ros.head.locator import Locator
     from ego_forecast_ros.recordings.recording import Recording
 
 Item = TypeVar("Item")
@@ -31,6 +32,10 @@ class Job:
     odometry: str = ODOMETRIES[0]
     marker: Path | None = None
     zones: Path | None = None
+    target_frame: str | None = None
+    fixed_frame: str | None = None
+    pose_topic: str | None = None
+    pose_mount: str | None = None
     adapt: bool = True
     profile: Path | None = None
     progress_row: int = 0  # the terminal line of its progress bar
@@ -38,8 +43,10 @@ class Job:
     def forecaster(self) -> "Forecaster":
         from ego_forecast_ros.forecaster import Forecaster
 
+        locator = self._locator()
+        odometry = EXTERNAL_ODOMETRY if locator and not locator.own_world else self.odometry
         forecaster = Forecaster(
-            self.device, self.models, odometry=self.odometry, marker=self.marker, zones=self.zones, adapt=self.adapt
+            self.device, self.models, odometry=odometry, marker=self.marker, zones=self.zones, adapt=self.adapt
         )
         if self.profile:
             forecaster.trajectories.load_profile(self.profile)
@@ -48,7 +55,16 @@ class Job:
     def open(self) -> "Recording":
         from ego_forecast_ros.recordings.recording import open_recording
 
-        return open_recording(self.recording, self.topics, self.start_s, self.duration_s, self.fps)
+        return open_recording(self.recording, self.topics, self.start_s, self.duration_s, self.fps, self._locator())
+
+    def _locator(self) -> "Locator | None":
+        from ego_forecast_ros.recordings.bags.locating import make_locator
+
+        if not (self.zones or self.target_frame or self.fixed_frame or self.pose_topic or self.pose_mount):
+            return None
+        return make_locator(
+            self.target_frame, self.fixed_frame, self.pose_topic, self.pose_mount, self.marker, self.zones
+        )
 
     def with_progress(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Pass the frames on with a progress bar, and end early on Ctrl-C."""

@@ -22,7 +22,7 @@ def describe_job(job: Job, **options: Any) -> Provenance:
     settings = asdict(job) | asdict(job.topics) | options
     for name in ("recording", "topics", "models", "progress_row"):
         del settings[name]
-    for name in ("fps", "axes"):
+    for name in ("fps", "axes", "target_frame", "fixed_frame", "pose_topic", "pose_mount"):
         if settings[name] is None:  # so that a manifest without this key still matches
             del settings[name]
     described = {name: _describe_setting(value) for name, value in settings.items()}

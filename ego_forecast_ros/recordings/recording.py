@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.head.locator import Locator
+from ego_forecast_ros.recordings.bags.locating import placed_without_tf
 from ego_forecast_ros.recordings.bags.storage import is_bag
 from ego_forecast_ros.recordings.folder import read_folder
 from ego_forecast_ros.recordings.frame_rate import UNUSED_FPS_NOTE, check_fps
@@ -51,10 +53,11 @@ def open_recording(
     start_s: float = 0,
     duration_s: float = math.inf,
     fps: float | None = None,
+    locator: Locator | None = None,
 ) -> Recording:
     """Return the frames of a bag, RGB-D folder or video. A recording without one good frame fails here, at once.
 
-    `fps` is the rate of a folder whose images are named by their index.
+    `fps` is the rate of a folder whose images are named by their index. `locator` places the frames by a bag's TF.
     """
     if fps is not None:
         check_fps(fps)
@@ -62,7 +65,7 @@ def open_recording(
     if not path.exists():
         raise EgoForecastError(f"{path} does not exist")
     report = Report(str(path))
-    frames = _read_frames(path, topics or BagTopics(), start_s, fps, report)
+    frames = _read_frames(path, topics or BagTopics(), start_s, fps, report, locator)
     stamped = ((frame.stamp_ns, frame) for frame in frames)
     recording = Recording(within(stamped, start_s, duration_s), report)
     if recording.is_empty():
@@ -87,13 +90,15 @@ def within(stamped: Iterable[tuple[int, Item]], start_s: float, duration_s: floa
             yield item
 
 
-def _read_frames(path: Path, topics: BagTopics, start_s: float, fps: float | None, report: Report) -> Iterator[Frame]:
+def _read_frames(
+    path: Path, topics: BagTopics, start_s: float, fps: float | None, report: Report, locator: Locator | None
+) -> Iterator[Frame]:
     if path.is_dir() and not is_bag(path):
-        return read_folder(path, report, fps)
+        return placed_without_tf(read_folder(path, report, fps), locator)
     if fps:
         report.note(UNUSED_FPS_NOTE)
     if is_bag(path):
         from ego_forecast_ros.recordings.bags.frames import read_bag  # rosbags is slow to import
 
-        return read_bag(path, topics, report, round(start_s * NS_PER_S))
-    return read_video(path, report)
+        return read_bag(path, topics, report, round(start_s * NS_PER_S), locator)
+    return placed_without_tf(read_video(path, report), locator)

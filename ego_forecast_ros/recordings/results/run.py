@@ -16,6 +16,7 @@ from ego_forecast_ros.drawing.overlay import draw_overlay
 from ego_forecast_ros.drawing.viewer import Viewer
 from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.messages.placing import in_target_frame
 from ego_forecast_ros.recordings.bags.writer import BagFile
 from ego_forecast_ros.recordings.results import table
 from ego_forecast_ros.recordings.results.arrays import ArrayFile
@@ -25,7 +26,6 @@ from ego_forecast_ros.recordings.results.video import VIEWING_CRF, VideoFile
 from ego_forecast_ros.recordings.results.zones import ZoneTable
 from ego_forecast_ros.recordings.tum import tum_line
 from ego_forecast_ros.result import Result
-from ego_forecast_ros.settings import ODOM_FRAME
 from ego_forecast_ros.support.files import refuse_existing
 from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
 
@@ -48,8 +48,6 @@ def next_demo_dir() -> Path:
 def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path, show: bool = False) -> None:
     """Write FILE_NAMES. However the run ends, the files are closed on the frames that were finished."""
     refuse_existing(*(out_dir / name for name in FILE_NAMES))
-    if forecaster.workspace:
-        forecaster.workspace.check_frame(forecaster.marker.frame if forecaster.marker else ODOM_FRAME)
     if show:
         frames = _paced(frames)
     frame_count = 0
@@ -98,17 +96,18 @@ class _Writers:
         self._topics = TopicRecorder(closed_later(BagFile(out_dir / BAG_NAME)), forecaster.marker, workspace)
         self._viewer: Viewer | None = closed_later(Viewer()) if show else None
 
-    def add(self, frame: Frame, result: Result) -> None:
+    def add(self, frame: Frame, in_world: Result) -> None:
+        result = in_target_frame(in_world, frame.placement)
         overlay = draw_overlay(frame, result)
         self._arrays.add(result)
-        self._add_to_video(self._hindsight.add(frame, result, overlay))
+        self._add_to_video(self._hindsight.add(frame, in_world, overlay))
         self._table.write(table.table_rows(result))
         self._faults.add(result)
         if self._zones:
             self._zones.add(result)
         if result.world_T_camera is not None:
             self._poses.write(tum_line(frame.stamp_ns, result.world_T_camera))
-        self._topics.add(frame, result, overlay)
+        self._topics.add(frame, in_world, result, overlay)
         if self._viewer:
             self._viewer.show(overlay)
 

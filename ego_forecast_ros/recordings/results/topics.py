@@ -9,7 +9,8 @@ from ego_forecast_ros.geometry.poses import BODY_T_OPTICAL
 from ego_forecast_ros.geometry.tree import FrameTree
 from ego_forecast_ros.head.marker import Marker
 from ego_forecast_ros.images.sampling import shrink
-from ego_forecast_ros.messages.outputs import Outputs, Place
+from ego_forecast_ros.messages.outputs import Outputs
+from ego_forecast_ros.messages.placing import place_in_target, place_in_world
 from ego_forecast_ros.messages.transforms import transforms
 from ego_forecast_ros.messages.typestore import messages
 from ego_forecast_ros.recordings.bags.writer import BagFile
@@ -35,8 +36,10 @@ class TopicRecorder:
         self._drawing_throttle = Throttle(DRAWING_PERIOD_NS)
         self._is_drawing = False
 
-    def add(self, frame: Frame, result: Result, overlay: np.ndarray) -> None:
-        place = Place.of(result, self._marker, ODOM_FRAME, OPTICAL_FRAME)
+    def add(self, frame: Frame, in_world: Result, result: Result, overlay: np.ndarray) -> None:
+        """`result` is `in_world` after its move to the target frame."""
+        world_place = place_in_world(in_world, frame.placement, self._marker, ODOM_FRAME, OPTICAL_FRAME)
+        place = place_in_target(world_place, frame.placement)
         is_first = self._logged_ns < 0
         self._logged_ns = max(place.stamp_ns, self._logged_ns + 1)  # players sort by this, and stamps may jump back
         self._is_drawing = self._drawing_throttle.allows(self._logged_ns)
@@ -44,7 +47,7 @@ class TopicRecorder:
         if is_first:
             mount = messages.transform(messages.header(place.stamp_ns, CAMERA_FRAME), OPTICAL_FRAME, BODY_T_OPTICAL)
             self._write_transforms("/tf_static", [mount])
-        self._write_transforms("/tf", transforms(messages, self._tree, place, result))
+        self._write_transforms("/tf", transforms(messages, self._tree, world_place, in_world))
         self._outputs.send_tracking(place, frame, result)
         self._outputs.send_masks(place, frame, result)
         if self._is_drawing:
