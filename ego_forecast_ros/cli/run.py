@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ego_forecast_ros.cli import arguments
+from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.recordings.interrupts import stopping_gracefully
 from ego_forecast_ros.recordings.jobs import Job
 
@@ -23,11 +24,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--zones", type=Path, metavar="YAML", help="boxes, spheres and capsules to watch")
     arguments.add_show_option(parser)
+    arguments.add_cluster_option(parser)
 
 
 def run(args: Namespace) -> None:
     from ego_forecast_ros.workspace.zones import read_zones
 
+    if args.show and "cluster" in args:
+        raise EgoForecastError("--show works only on this machine, and not with --cluster")
     if args.zones:
         read_zones(args.zones)  # a bad file fails once, before any work
     jobs = arguments.jobs_from_arguments(args, args.recordings)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from ego_forecast_ros.recordings.interrupts import interrupted
-from ego_forecast_ros.settings import DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETRIES, BagTopics
+from ego_forecast_ros.settings import AUTO_ROLL, DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETRIES, BagTopics
 
 if TYPE_CHECKING:
     from ego_forecast_ros.forecaster import Forecaster
@@ -27,6 +27,7 @@ class Job:
     duration_s: float = math.inf
     fps: float | None = None  # of a folder whose images are named by their index
     axes: str | None = None  # of a log of tracked hands that does not state its own
+    roll: str = AUTO_ROLL
     device: str = DEFAULT_DEVICE
     models: Path | None = None
     odometry: str = ODOMETRIES[0]
@@ -38,6 +39,7 @@ class Job:
     pose_mount: str | None = None
     adapt: bool = True
     profile: Path | None = None
+    cluster: str = ""  # the address of a Dask scheduler to send it to
     progress_row: int = 0  # the terminal line of its progress bar
 
     def forecaster(self) -> "Forecaster":
@@ -46,7 +48,13 @@ class Job:
         locator = self._locator()
         odometry = EXTERNAL_ODOMETRY if locator and not locator.own_world else self.odometry
         forecaster = Forecaster(
-            self.device, self.models, odometry=odometry, marker=self.marker, zones=self.zones, adapt=self.adapt
+            self.device,
+            self.models,
+            odometry=odometry,
+            marker=self.marker,
+            zones=self.zones,
+            adapt=self.adapt,
+            roll=self.roll,
         )
         if self.profile:
             forecaster.trajectories.load_profile(self.profile)

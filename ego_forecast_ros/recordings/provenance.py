@@ -20,10 +20,10 @@ Provenance = dict[str, Any]
 def describe_job(job: Job, **options: Any) -> Provenance:
     """`options` are the command's own settings, beyond the job's."""
     settings = asdict(job) | asdict(job.topics) | options
-    for name in ("recording", "topics", "models", "progress_row"):
+    for name in ("recording", "topics", "models", "cluster", "progress_row"):
         del settings[name]
-    for name in ("fps", "axes", "target_frame", "fixed_frame", "pose_topic", "pose_mount"):
-        if settings[name] is None:  # so that a manifest without this key still matches
+    for name in ("fps", "axes", "roll", "target_frame", "fixed_frame", "pose_topic", "pose_mount"):
+        if settings[name] == getattr(Job, name):  # so that a manifest without this key still matches
             del settings[name]
     described = {name: _describe_setting(value) for name, value in settings.items()}
     return describe_input(job.recording) | described | {"models": _describe_models(job.models)}

@@ -78,7 +78,7 @@ def _row(result: Result) -> dict[str, np.ndarray]:
         "stamp_ns": np.array(result.stamp_ns, np.int64),
         "states": np.array(result.trajectories.states, np.uint8),
         **{name: value.astype(np.float32) for name, value in floats.items()},
-        "current_masks": to_bytes(result.mask_inputs.hands.probabilities),
+        "current_masks": to_bytes(result.roll.inverse.turn_maps(result.mask_inputs.hands.probabilities)),
         "future_masks": to_bytes(np.nan_to_num(result.future_masks)),
         "future_masks_known": ~np.isnan(result.future_masks[:, 0, 0, 0]),
     }
