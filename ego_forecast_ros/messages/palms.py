@@ -11,15 +11,15 @@ from ego_forecast_ros.settings import scoped
 from ego_forecast_ros.trajectories.types import HAND_NAMES
 
 
-def palm_frames(namespace: str = "") -> list[str]:
+def palm_frames(namespace: str) -> list[str]:
     return [scoped(namespace, f"ego_{hand}_palm") for hand in HAND_NAMES]
 
 
-def palm_transforms(messages: Messages, header: Any, palms_m: np.ndarray, namespace: str = "") -> list[Any]:
+def palm_transforms(messages: Messages, header: Any, frames: list[str], palms_m: np.ndarray) -> list[Any]:
     """An edge to each palm whose place is known. Its orientation is not measured, so it keeps the parent's axes."""
     return [
         messages.transform(header, frame, pose_from(np.eye(3), palm_m))
-        for frame, palm_m in zip(palm_frames(namespace), palms_m, strict=True)
+        for frame, palm_m in zip(frames, palms_m, strict=True)
         if np.isfinite(palm_m).all()
     ]
 

@@ -1,18 +1,18 @@
 """How fast a robot may move, from 0 to 1, given its zones. Advisory, and not safety-rated."""
 
-import numpy as np
-
 from ego_forecast_ros.settings import RobotSettings
 from ego_forecast_ros.support.timing import NS_PER_S, is_contiguous
 from ego_forecast_ros.workspace.report import ZoneReport, ZoneState
 
 HYSTERESIS_M = 0.02  # several times the jitter of a measured distance
 RISE_S = 0.3  # from a stop to full speed, so that one good frame among bad ones does not start the robot
-CREEP = 0.3  # the scale where an entry is plausible, but not probable
 
 
 class SpeedScale:
-    """It falls at once. It rises gradually, and only as far as it would if the wearer were a little nearer."""
+    """0 unless every zone is clear, and otherwise in proportion to the wearer's distance from the nearest.
+
+    It falls at once. It rises gradually, and only as far as it would if the wearer were a little nearer.
+    """
 
     def __init__(self, settings: RobotSettings) -> None:
         self._settings = settings
@@ -29,13 +29,13 @@ class SpeedScale:
             self._scale = 0.0
             return self._scale
 
-        now_m = float(report.distances_m.min())
-        plausible_m = float(report.plausible_distances_m.min())
-        rising = min(self._allowed(now_m - HYSTERESIS_M, plausible_m - HYSTERESIS_M), highest)
-        self._scale = min(max(self._scale, rising), self._allowed(now_m, plausible_m), highest)
+        distance_m = float(report.distances_m.min())
+        held = max(self._scale, self._allowed(distance_m - HYSTERESIS_M))
+        self._scale = min(held, self._allowed(distance_m), highest)
         return self._scale
 
-    def _allowed(self, now_m: float, plausible_m: float) -> float:
-        if not now_m > self._settings.stop_distance_m:
+    def _allowed(self, distance_m: float) -> float:
+        stop_m, slow_m = self._settings.stop_distance_m, self._settings.slow_distance_m
+        if not distance_m > stop_m:
             return 0.0
-        return float(np.interp(plausible_m, (0, self._settings.slow_distance_m), (CREEP, 1)))
+        return (distance_m - stop_m) / (slow_m - stop_m) if distance_m < slow_m else 1.0

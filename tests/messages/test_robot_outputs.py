@@ -12,7 +12,7 @@ from ego_forecast_ros.messages import typestore
 from ego_forecast_ros.messages.build import Messages
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import Outputs, Place
-from ego_forecast_ros.messages.palms import palm_transforms
+from ego_forecast_ros.messages.palms import palm_frames, palm_transforms
 from ego_forecast_ros.settings import RobotSettings
 from ego_forecast_ros.support.faults import Fault
 
@@ -67,7 +67,7 @@ def test_a_palms_pose_and_velocity_are_those_at_the_look_ahead(frames, results):
 
 def test_only_a_palm_with_a_place_is_on_tf():
     header = typestore.messages.header(1, "base_link")
-    (edge,) = palm_transforms(typestore.messages, header, np.array([[np.nan] * 3, [1, 2, 3]]), "/ann")
+    (edge,) = palm_transforms(typestore.messages, header, palm_frames("/ann"), np.array([[np.nan] * 3, [1, 2, 3]]))
     assert (edge.child_frame_id, xyz(edge.transform.translation)) == ("ann/ego_right_palm", [1, 2, 3])
 
 

@@ -13,12 +13,11 @@ from helpers import stamp
 SETTINGS = RobotSettings(stop_distance_m=0.1, slow_distance_m=0.3)
 
 
-def report(now_m=2.0, plausible_m=2.0, state=ZoneState.CLEAR):
+def report(now_m=2.0, state=ZoneState.CLEAR):
     """Of two zones, the first of which is far from everything."""
     states = np.full((2, len(BodyPart)), ZoneState.CLEAR)
     states[1, BodyPart.RIGHT] = state
-    distances = {"distances_m": np.array([9, now_m]), "plausible_distances_m": np.array([9, plausible_m])}
-    return ZoneReport.unknown(2)._replace(states=states, **distances)
+    return ZoneReport.unknown(2)._replace(states=states, distances_m=np.array([9, now_m]))
 
 
 def scales(reports, rate_hz=30):
@@ -40,15 +39,14 @@ def test_it_stops_at_once_and_starts_gently(stopping):
     assert 0 < after < 0.2
 
 
-def test_it_slows_as_the_plausible_distance_shrinks():
-    slowing = scales(FAR + [report(plausible_m=each) for each in (0.3, 0.2, 0.1, 0)])[-4:]
-    assert slowing[0] == 1 and slowing[-1] > 0
-    assert (np.diff(slowing) < 0).all()
+def test_it_slows_in_proportion_and_comes_back_later_than_it_left():
+    assert scales(FAR + [report(each) for each in (0.3, 0.25, 0.2, 0.1)])[-4:] == pytest.approx([1, 0.75, 0.5, 0])
+    assert scales([report(0.2 + HYSTERESIS_M)] * 60)[-1] == pytest.approx(0.5)
 
 
 @given(st.floats(0.02, 0.4), st.lists(st.floats(0, 0.99 * HYSTERESIS_M), min_size=2, max_size=30))
 def test_jitter_about_any_distance_never_raises_it(distance_m, jitter_m):
-    jittering = scales(FAR + [report(distance_m + each, distance_m + each) for each in jitter_m])
+    jittering = scales(FAR + [report(distance_m + each) for each in jitter_m])
     assert (np.diff(jittering[len(FAR) :]) <= 0).all()
 
 
