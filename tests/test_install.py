@@ -8,12 +8,15 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Float64
 
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.scene.bag import scene_bag
 
 from helpers import REPOSITORY, call
 from ros_support import TRAJECTORIES
+
+LAUNCH_FILES = ["live", "replay", "demo", "cell"]
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +63,9 @@ def test_a_colcon_build_has_what_ros2_launch_looks_for(colcon_install, bag, tmp_
     prefix = colcon_install / "ego_forecast"
     assert (prefix / "share/ament_index/resource_index/packages/ego_forecast").exists()
     shared = {path.name for path in (prefix / "share/ego_forecast/launch").iterdir()}
-    assert shared == {"live.launch.py", "replay.launch.py", "demo.launch.py", "ego_forecast.rviz"}
-    assert {f"ego_{name}" for name in ("camera", "forecaster", "player", "recorder")} < set(
+    assert shared == {*(f"{name}.launch.py" for name in LAUNCH_FILES), "ego_forecast.rviz"}
+    assert {"params.yaml", "arm_zones.yaml", "slow_down.py"} < set(os.listdir(prefix / "share/ego_forecast/examples"))
+    assert {f"ego_{name}" for name in ("arm", "camera", "cell", "forecaster", "player", "recorder", "rviz")} < set(
         os.listdir(prefix / "lib/ego_forecast")
     )
     program = "from ego_forecast_ros.networks.weights import SHIPPED_MODELS; print(SHIPPED_MODELS)"
@@ -77,22 +81,33 @@ def test_a_symlink_install_finds_the_weights(source, tmp_path):
 
 def test_the_settings_import_without_any_dependency():
     """`ros2 launch` runs in ROS's own Python, not in the venv."""
-    program = "import ego_forecast_ros.settings, ego_forecast_ros.nodes.transport; print('imported')"
+    program = "from ego_forecast_ros.nodes import parameters, transport; print('imported')"
     assert "imported" in call(sys.executable, "-S", "-c", program, cwd=REPOSITORY)
 
 
 @pytest.mark.skipif(not find_spec("ros2launch"), reason="`ros2 launch` comes only with a ROS install")
-@pytest.mark.parametrize("name", ["live", "replay", "demo"])
+@pytest.mark.parametrize("name", LAUNCH_FILES)
 def test_each_launch_file_forecasts_and_stops_cleanly(name, graph, colcon_install, bag, tmp_path):
-    if name == "demo":
+    if name in ("demo", "cell"):
         scene_bag()  # render it into the cache, which a slow machine would not finish within the test's patience
     clouds = graph.listen(TRAJECTORIES, PointCloud2)
-    arguments = {"live": ["camera:=false"], "replay": [f"recording:={bag}", "loop:=true"], "demo": []}[name]
+    scales = graph.listen("/ego_forecast/speed_scale", Float64)
+    arguments = {
+        "live": [
+            "camera:=false",
+            f"params_file:={colcon_install}/ego_forecast/share/ego_forecast/examples/params.yaml",
+        ],
+        "replay": [f"recording:={bag}", "loop:=true"],
+        "demo": [],
+        "cell": ["rviz:=false"],
+    }[name]
     launch = graph.run(
         *sourced(colcon_install, "ros2", "launch", "ego_forecast", f"{name}.launch.py", *arguments), cwd=tmp_path
     )
     if name == "live":
         graph.start("player", recording=bag, loop="true")
     graph.until(lambda: clouds and TrackState.FORECAST in trajectories_from_cloud(clouds[-1]).states)
+    if name == "cell":
+        graph.until(lambda: any(scale.data > 0 for scale in scales))
     launch.interrupt()
     assert "has died" not in launch.output

@@ -1,0 +1,16 @@
+"""The rendered wearer beside a simulated arm, which slows and stops for the forecast. It loops until Ctrl-C."""
+
+from launch import LaunchDescription
+
+from ego_forecast_ros.nodes.launching import NodeSpec, describe, shared_file
+from ego_forecast_ros.settings import Transport
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(
+        [NodeSpec("cell", Transport), NodeSpec("arm")],
+        recorded=True,
+        options={"rviz": (True, "open RViz")},
+        target_frame="base_link",
+        zones=shared_file("examples", "arm_zones.yaml"),
+    )
