@@ -17,6 +17,7 @@ MIN_ELBOW_MARGIN_M = 0.025  # forearms differ in length, and the palm has its ow
 MIN_FINGER_POINTS = 4
 MIN_PART_POINTS = 4  # fewer are taken for noise
 SURFACE_TOLERANCE_M = 0.01
+HOLDING_SQUARES_M2 = (anatomy.ARM_RADII_M[:, None] + SURFACE_TOLERANCE_M) ** 2
 
 
 def _fibonacci_sphere(count: int) -> np.ndarray:
@@ -27,6 +28,7 @@ def _fibonacci_sphere(count: int) -> np.ndarray:
 
 
 DIRECTIONS = _fibonacci_sphere(600)  # 8 degrees apart
+HANGING_SCORES = HANGING_WEIGHT * anatomy.ELBOWS_HANG @ DIRECTIONS.T
 NO_POINTS = np.zeros((0, 3))
 
 
@@ -60,12 +62,12 @@ def fit_arm(side: int, palm_m: np.ndarray, view: ArmView | None) -> Arm:
 
 def _forearm_direction(side: int, palm_m: np.ndarray, view: ArmView | None) -> tuple[np.ndarray, float]:
     """The likeliest direction from the palm to the elbow, and how far off that may put the elbow."""
-    from_shoulder_m = palm_m - anatomy.SHOULDERS_M[side] + anatomy.PALM_TO_ELBOW_M * DIRECTIONS
-    upper_arms_m = np.sqrt(np.einsum("ni,ni->n", from_shoulder_m, from_shoulder_m))
-    scores = -0.5 * ((upper_arms_m - anatomy.UPPER_ARM_M) / UPPER_ARM_SIGMA_M) ** 2
-    scores += HANGING_WEIGHT * (DIRECTIONS @ anatomy.ELBOWS_HANG[side])
+    from_shoulder_m = palm_m - anatomy.SHOULDERS_M[side]
+    squares_m2 = from_shoulder_m @ from_shoulder_m + anatomy.PALM_TO_ELBOW_M**2
+    upper_arms_m = np.sqrt(abs(squares_m2 + DIRECTIONS @ (2 * anatomy.PALM_TO_ELBOW_M * from_shoulder_m)))  # by cosines
+    scores = HANGING_SCORES[side] - (upper_arms_m - anatomy.UPPER_ARM_M) ** 2 / (2 * UPPER_ARM_SIGMA_M**2)
     tried = scores.argpartition(-TRIED_DIRECTIONS)[-TRIED_DIRECTIONS:]
-    directions = DIRECTIONS[tried]
+    directions = DIRECTIONS.take(tried, 0)
     scores = scores[tried]
     if view:
         scores += view.forearm_scores(side, palm_m, directions)
@@ -80,11 +82,11 @@ def _forearm_direction(side: int, palm_m: np.ndarray, view: ArmView | None) -> t
 
 def _finger_direction(from_palm_m: np.ndarray, straight: np.ndarray) -> np.ndarray:
     """Towards the points that lie beyond the knuckles. Without any, the wrist is taken to be straight."""
-    distances_m = np.linalg.norm(from_palm_m, axis=1)
-    on_fingers = (from_palm_m @ straight > anatomy.PALM_TO_KNUCKLES_M) & (distances_m < anatomy.HAND_EXTENT_M)
+    on_hand = np.einsum("ni,ni->n", from_palm_m, from_palm_m) < anatomy.HAND_EXTENT_M**2
+    on_fingers = on_hand & (from_palm_m @ straight > anatomy.PALM_TO_KNUCKLES_M)
     if np.count_nonzero(on_fingers) < MIN_FINGER_POINTS:
         return straight
-    return _normalised(from_palm_m[on_fingers].sum(0))
+    return _normalised(on_fingers @ from_palm_m)
 
 
 def _principal_segment(surface_m: np.ndarray) -> np.ndarray:
@@ -99,12 +101,12 @@ def _principal_segment(surface_m: np.ndarray) -> np.ndarray:
 
 def _outliers(surface_m: np.ndarray, ends_m: np.ndarray) -> np.ndarray:
     """The points that no capsule holds: a spread thumb, a bent wrist, or an arm that the fit got wrong."""
-    axes_m = ends_m[:, 1] - ends_m[:, 0]
-    offsets_m = surface_m[:, None] - ends_m[:, 0]
-    fractions = (offsets_m * axes_m).sum(2) / ((axes_m * axes_m).sum(1) + 1e-12)
-    distances_m = np.linalg.norm(offsets_m - fractions.clip(0, 1)[..., None] * axes_m, axis=2)
-    held = (distances_m < anatomy.ARM_RADII_M + SURFACE_TOLERANCE_M).any(1)
-    return surface_m[~held]
+    axes_m = ends_m[:, 1:] - ends_m[:, :1]
+    offsets_m = np.ascontiguousarray(surface_m.T) - ends_m[:, 0, :, None]  # (capsules, 3, N)
+    fractions = axes_m @ offsets_m / (axes_m @ axes_m.swapaxes(1, 2) + 1e-12)
+    offsets_m -= np.minimum(np.maximum(fractions, 0), 1) * axes_m.swapaxes(1, 2)
+    held = np.einsum("cin,cin->cn", offsets_m, offsets_m) < HOLDING_SQUARES_M2
+    return surface_m[~held.any(0)]
 
 
 def _normalised(vector: np.ndarray) -> np.ndarray:

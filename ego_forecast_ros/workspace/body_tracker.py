@@ -17,6 +17,9 @@ from ego_forecast_ros.workspace.body import ARM_PARTS, MOTION_WEIGHTS, Body, Bod
 
 RADII_M = np.array([*anatomy.ARM_RADII_M.repeat(2), anatomy.HEAD_RADIUS_M, anatomy.TRUNK_RADIUS_M])
 RADII_M.flags.writeable = False
+ARMS = slice(BodyPart.HEAD)  # their parts come first, left and right in turn
+SIDE_OF_ARM_PART = np.arange(BodyPart.HEAD) % 2
+PALM_WEIGHTS = MOTION_WEIGHTS[ARMS, :, :2].sum(2, keepdims=True)
 HEAD_SMOOTHING_S = 0.2
 # The head is forecast to keep its velocity. Its 95% region grows at this speed, plus this fraction of its own.
 HEAD_ERROR_M_S, HEAD_ERROR_FRACTION = 0.2, 1.0
@@ -92,7 +95,7 @@ class BodyTracker:
 
 def _carried(ends_m: np.ndarray, palm_travel_m: np.ndarray, head_travel_m: np.ndarray) -> np.ndarray:
     """Move the ends along with the palms (2, 30, 3) and the head (30, 3). An arm is NaN wherever its palm is."""
-    future_m = ends_m + MOTION_WEIGHTS[..., 2:] * head_travel_m[:, None, None]
-    for side, parts in enumerate(ARM_PARTS):
-        future_m[:, parts] += MOTION_WEIGHTS[parts, :, side, None] * palm_travel_m[side, :, None, None]
-    return future_m
+    travels_m = np.concatenate([palm_travel_m, head_travel_m[None]]).reshape(3, -1)
+    moves_m = MOTION_WEIGHTS[..., 2:] * travels_m[2]
+    moves_m[ARMS] += PALM_WEIGHTS * travels_m[SIDE_OF_ARM_PART, None]
+    return np.add(ends_m, moves_m.reshape(*ends_m.shape[:2], -1, 3).transpose(2, 0, 1, 3), order="C")

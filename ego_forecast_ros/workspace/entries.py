@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ego_forecast_ros.trajectories.types import REGION_SIGMAS, error_draws
@@ -13,7 +14,8 @@ from ego_forecast_ros.workspace.steps import first_touch_s
 DRAW_COUNT = 64  # the bits of one word
 DRAWS = np.vstack([error_draws(DRAW_COUNT).T, np.ones(DRAW_COUNT)]).astype(np.float32)  # homogeneous columns
 MIN_LENGTH_M = np.float32(1e-9)  # avoids dividing by zero
-BITS_SET = np.array([byte.bit_count() for byte in range(256)])
+BITS_SET = np.array([byte.bit_count() for byte in range(256)], float)
+FRACTION_PER_BIT = np.full(8, 1 / DRAW_COUNT)  # for each byte of a word
 
 
 class Gaps(NamedTuple):
@@ -69,20 +71,25 @@ def _entering_fractions(sweep: Sweep, spheres: Spheres, gaps: Gaps, touching: np
     step, row, sphere = np.unravel_index(np.flatnonzero(touching), touching.shape)
     if not len(row):
         return np.zeros(words.shape)
-    local_T_draw = np.empty((3, len(row), 4), np.float32)
-    rotations = sweep.row_T_origin[step, :, row, :3]
-    local_T_draw[..., :3] = (rotations @ spheres.factors_m[step, :, :, sphere]).swapaxes(0, 1)
-    local_T_draw[..., 3] = gaps.local_m[step, :, row, sphere].T
+    rotations = sweep.row_T_origin.transpose(1, 3, 0, 2).reshape(3, 4, -1).take(step * len(words) + row, 2)[:, :3]
+    factors_m = spheres.factors_m.transpose(1, 2, 0, 3).reshape(3, 3, -1).take(step * len(PART_OF_SPHERE) + sphere, 2)
+    local_T_draw = np.empty((3, 4, len(row)), np.float32)
+    np.einsum("ijn,jkn->ikn", rotations, factors_m, out=local_T_draw[:, :3])
+    local_T_draw[:, 3] = gaps.local_m[step, :, row, sphere].T
 
-    outside_m = (local_T_draw.reshape(-1, 4) @ DRAWS).reshape(3, len(row), -1)
+    # These are the largest arrays of the stage, (3, N, draws), so each line works in place.
+    outside_m = local_T_draw.swapaxes(1, 2) @ DRAWS
     np.abs(outside_m, out=outside_m)
-    outside_m -= sweep.half_sizes_m[:, row, None]
-    np.maximum(outside_m, 0, out=outside_m)
-    squares_m2 = np.einsum("ind,ind->nd", outside_m, outside_m)
-    limits_m = np.empty((len(row), 2, 1), np.float32)
-    limits_m[:, 0, 0] = sweep.radii_m[row] + spheres.radii_m[sphere]
-    limits_m[:, 1, 0] = limits_m[:, 0, 0] + spheres.margins_m[sphere]
-    entering = np.packbits(squares_m2[:, None] <= limits_m**2).view(np.uint64)
+    outside_m -= sweep.half_sizes_m.take(row, 1)[..., None]
+    axes_m = outside_m.reshape(3, -1)
+    cv2.threshold(axes_m, 0, 0, cv2.THRESH_TOZERO, dst=axes_m)  # several times faster than np.maximum
+    squares_m2 = np.einsum("in,in->n", axes_m, axes_m).reshape(len(row), -1)
 
-    np.bitwise_or.at(words.reshape(-1, 2), row * len(BodyPart) + PART_OF_SPHERE[sphere], entering.reshape(-1, 2))
-    return BITS_SET[words.view(np.uint8)].reshape(*words.shape, -1).sum(-1) / DRAW_COUNT
+    radii_m = sweep.radii_m[row] + spheres.radii_m[sphere]
+    pair = row * len(BodyPart) + PART_OF_SPHERE[sphere]
+    for pair_words, limits_m in zip(
+        words.reshape(-1, 2).T, (radii_m, radii_m + spheres.margins_m[sphere]), strict=True
+    ):
+        entering = squares_m2 <= (limits_m**2)[:, None]
+        np.bitwise_or.at(pair_words, pair, np.packbits(entering).view(np.uint64))
+    return (BITS_SET.take(words.view(np.uint8)).reshape(-1, 8) @ FRACTION_PER_BIT).reshape(words.shape)

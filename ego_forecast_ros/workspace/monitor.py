@@ -1,5 +1,6 @@
 """The zones stage: test the wearer's body against the zones. Advisory, and not safety-rated."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -138,11 +139,14 @@ def _reasons(trajectories: Trajectories) -> tuple[str, ...]:
     reasons = [WITHIN_MARGIN] * len(BodyPart)
     for hand, parts in enumerate(ARM_PARTS):
         state = trajectories.states[hand]
+        if not state.has_forecast:
+            reason = f"{HAND_NAMES[hand]} hand: {state.label}"
+        elif math.isnan(trajectories.positions_m[hand, -1, 0]):
+            reason = Cause.SHORT_FORECAST.value
+        else:
+            continue
         for part in parts:
-            if not state.has_forecast:
-                reasons[part] = f"{HAND_NAMES[hand]} hand: {state.label}"
-            elif np.isnan(trajectories.positions_m[hand, -1, 0]):
-                reasons[part] = Cause.SHORT_FORECAST.value
+            reasons[part] = reason
     return tuple(reasons)
 
 

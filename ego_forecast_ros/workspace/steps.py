@@ -3,8 +3,9 @@
 import numpy as np
 
 from ego_forecast_ros.support.timing import STEP_HZ
-from ego_forecast_ros.workspace.body import TIMES_S, Body
+from ego_forecast_ros.workspace.body import TIMES_S, Body, BodyPart
 
+LEADING_PARTS = np.array([BodyPart.LEFT, BodyPart.RIGHT, BodyPart.TRUNK])
 MAX_STRIDE = 5  # the regions grow smoothly, so six tests a second follow them
 MAX_TRAVEL_M = 0.08  # between two tests. It is less than the thinnest part of the body, so nothing slips through
 
@@ -12,17 +13,18 @@ MAX_TRAVEL_M = 0.08  # between two tests. It is less than the thinnest part of t
 def choose_steps(body: Body, zone_speed_m_s: float) -> np.ndarray:
     """Indices into `TIMES_S`: now, the first step, the last, and more wherever something moves fast."""
     # The fingertips follow the palms, and the trunk follows the head. Every other point moves less.
-    ends_m = np.concatenate([body.ends_m[None, :, 0], body.future_ends_m[:, :, 0]])
+    ends_m = body.future_ends_m[:, :, 0].take(LEADING_PARTS, 1)
     moves_m = ends_m[1:] - ends_m[:-1]
-    squares_m2 = np.einsum("tpi,tpi->tp", moves_m, moves_m)
-    travels_m = np.sqrt(np.fmax.reduce(squares_m2, 1)) + zone_speed_m_s / STEP_HZ
-    unknown_counts = np.isnan(squares_m2).sum(1).tolist()
+    squares_m2 = np.einsum("tpi,tpi->pt", moves_m, moves_m)
+    travels_m = np.sqrt(np.fmax.reduce(squares_m2)) + zone_speed_m_s / STEP_HZ
+    # Where a hand's forecast ends or resumes, its last known step is tested too.
+    unknown = np.isnan(squares_m2)
+    edges = (np.flatnonzero((unknown[:, 1:] != unknown[:, :-1]).any(0)) + 2).tolist()
 
     steps = [0, 1]
     since_m = 0.0
-    for step, travel_m in enumerate(travels_m[1:].tolist(), start=1):  # the travel from this step to the next
-        forecast_ends = unknown_counts[step] != unknown_counts[step - 1]
-        is_due = since_m + travel_m > MAX_TRAVEL_M or step - steps[-1] == MAX_STRIDE or forecast_ends
+    for step, travel_m in enumerate(travels_m.tolist(), start=1):  # the travel from this step to the next
+        is_due = since_m + travel_m > MAX_TRAVEL_M or step - steps[-1] == MAX_STRIDE or step in edges
         if is_due and step != steps[-1]:
             steps.append(step)
             since_m = 0.0
