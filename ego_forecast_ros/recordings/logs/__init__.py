@@ -1,0 +1,1 @@
+"""Logs of a headset's tracking: the head's pose and both palms, with no images."""
