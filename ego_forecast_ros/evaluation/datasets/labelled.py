@@ -11,10 +11,12 @@ from ego_forecast_ros.evaluation.datasets.base import Dataset, MaskClip, Track, 
 from ego_forecast_ros.geometry.camera import Intrinsics, normalise_px
 from ego_forecast_ros.masks.head_motion import paper_motion
 from ego_forecast_ros.networks.egogan_paper_inputs import PAPER_SPAN_STEPS
+from ego_forecast_ros.support.npz import open_npz
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS
 
 FORMAT_VERSION = 1
 MASK_CLIP_STRIDE = 5  # frames between the mask clips that are cut from one video
+MAX_LABEL_BYTES = 256 << 20  # of one array; the largest that `label` writes is a clip's masks, at 7 MB
 LABELS_CONTENT = "a clip's labels, from `ego-forecast label`"
 
 
@@ -46,16 +48,17 @@ class Labelled(Dataset):
     def _tracks(self, split: str) -> Iterator[Track]:
         for video, clip in self._entries(split):
             path = video.with_suffix(".npz")
-            with expecting(path, LABELS_CONTENT), np.load(path) as labels:
+            palms_px, palms_m, world_T_head = read_labels(path, "palms_px", "hands", "world_T_head")
+            with expecting(path, LABELS_CONTENT):
                 size = clip["width"], clip["height"]
                 track = Track(
                     video=video,
                     first_frame=0,
                     size=size,
                     intrinsics=Intrinsics(**clip["intrinsics"]) if clip["intrinsics"] else None,
-                    palms=normalise_px(labels["palms_px"], size),
-                    palms_m=labels["hands"],
-                    world_T_camera=labels["world_T_head"],
+                    palms=normalise_px(palms_px, size),
+                    palms_m=palms_m,
+                    world_T_camera=world_T_head,
                 )
             yield track
 
@@ -67,9 +70,16 @@ class Labelled(Dataset):
                 yield MaskClip(video, observed, partial(_future, video.with_suffix(".npz"), observed[-1], aspect))
 
 
+def read_labels(path: Path, *names: str) -> list[np.ndarray]:
+    """The named arrays of one clip's labels."""
+    with open_npz(existing(path, LABELS_CONTENT), "a clip's labels") as npz:
+        return [npz.array(name, MAX_LABEL_BYTES) for name in names]
+
+
 def _future(path: Path, last_observed: int, aspect: float) -> tuple[np.ndarray, np.ndarray]:
-    with expecting(path, LABELS_CONTENT), np.load(path) as labels:
-        masks = labels["masks"][np.add(last_observed, MASK_HORIZON_STEPS)] > 0
+    all_masks, head_flow = read_labels(path, "masks", "head_flow")
+    with expecting(path, LABELS_CONTENT):
+        masks = all_masks[np.add(last_observed, MASK_HORIZON_STEPS)] > 0
         first_future = last_observed + 1
-        flow = labels["head_flow"][first_future : first_future + FUTURE_STEPS]
+        flow = head_flow[first_future : first_future + FUTURE_STEPS]
         return masks.astype(np.float32), paper_motion(flow, aspect)

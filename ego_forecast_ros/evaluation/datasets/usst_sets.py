@@ -12,6 +12,7 @@ from ego_forecast_ros.evaluation.datasets.pickles import read_pickle
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import transform_each, untransform_each
 from ego_forecast_ros.networks.usst_paper_inputs import EGOPAT3D_CAMERA, EGOPAT3D_SIZE
+from ego_forecast_ros.support.npz import read_npy
 
 # Groups of scenes, each with the numbers of its records that belong to each split.
 EGOPAT3D_SPLITS: Sequence[tuple[Sequence[int], dict[str, Sequence[int]]]] = (
@@ -55,7 +56,7 @@ class EgoPat3d(Dataset):
             palms_camera_m = np.array(labels["traj3d"], float)[:count].reshape(count, 3)
         odometry_path = self.root / "odometry" / f"{clip}.npy"
         with expecting(odometry_path, f"at least {count} 4x4 matrices"):
-            previous_T_camera = np.load(odometry_path)[:count].reshape(count, 4, 4)
+            previous_T_camera = read_npy(odometry_path, "a clip's odometry")[:count].reshape(count, 4, 4)
         world_T_camera = np.array(list(accumulate(previous_T_camera[1:], np.matmul, initial=np.eye(4))))
         return Track(
             video=existing(self.root / "video_clips_hand" / f"{clip}.mp4", "the clip's video"),
