@@ -16,11 +16,12 @@ SUMMARY = "score forecasts on recordings or a dataset, beside baselines"
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model_options(parser)
     arguments.add_reading_options(parser)
+    arguments.add_axes_option(parser)
     arguments.add_forecasting_options(parser)
     arguments.add_recordings(
         parser,
-        f"{arguments.RECORDINGS_HELP}; bags of our output topics; scene[:SEED]; earlier reports; "
-        f"or one of {arguments.DATASETS_HELP}",
+        f"{arguments.RECORDINGS_HELP}; logs of tracked hands; bags of our output topics; scene[:SEED]; "
+        f"earlier reports; or one of {arguments.DATASETS_HELP}",
     )
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="write report.html and report.json, or a dataset's scores.json"

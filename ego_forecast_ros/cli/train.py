@@ -20,8 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         metavar="DIR",
         required=True,
-        help=f"{arguments.DATASETS_HELP}, or the shipped weights' corpus",
+        help=f"{arguments.DATASETS_HELP}; logs of tracked hands; or the shipped weights' corpus",
     )
+    arguments.add_axes_option(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", required=True)
     parser.add_argument("--preset", choices=PRESETS, help=f"default: {PRESETS[0]}")
     parser.add_argument("--init", metavar="PATH", help=f"fine-tune from '{SHIPPED}', a trained folder or a USST .pth")

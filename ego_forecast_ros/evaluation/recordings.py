@@ -1,4 +1,4 @@
-"""Score one recording: a camera's, the forecaster node's own outputs, or the built-in scene."""
+"""Score one recording: a camera's, a headset's log, the forecaster node's own outputs, or the built-in scene."""
 
 import json
 import logging
@@ -6,11 +6,17 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.evaluation.frame_record import FrameRecord, masks_on_grid, record_from_result
+from ego_forecast_ros.evaluation.frame_record import (
+    FrameRecord,
+    masks_on_grid,
+    record_from_result,
+    record_from_tracking,
+)
 from ego_forecast_ros.evaluation.node_outputs import node_prefixes, read_node_outputs
 from ego_forecast_ros.evaluation.scorer import Scorer
 from ego_forecast_ros.evaluation.truth import LATER_SEEN, MotionCapture, TruthSources, move_to_true_world
@@ -20,17 +26,19 @@ from ego_forecast_ros.recordings.bags.reader import open_log
 from ego_forecast_ros.recordings.bags.storage import is_bag
 from ego_forecast_ros.recordings.interrupts import interrupted
 from ego_forecast_ros.recordings.jobs import Job
+from ego_forecast_ros.recordings.logs.formats import is_log
+from ego_forecast_ros.recordings.logs.job import LogReplay
 from ego_forecast_ros.recordings.recording import within
 from ego_forecast_ros.recordings.report import Report
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import MAX_SCENE_S, SCENE_DURATION_S, SCENE_SEED
-from ego_forecast_ros.support.threads import prefetch
 
 # What identifies a report.json.
 KIND = "ego_forecast report"
 FORMAT_VERSION = 1
 
 SCENE_TRUTH = "the rendered scene's ground truth"
+LATER_TRACKED = "where the headset later tracked each hand"
 SCENE_NAME = re.compile(r"scene(?::(?P<seed>\d{1,9}))?")
 log = logging.getLogger(__name__)
 
@@ -49,7 +57,12 @@ def score_recording(job: Job, sources: TruthSources, outputs: str | None = None)
     """
     scorer = Scorer()
     with ExitStack() as stack:
-        source = _open_scene(job) or _open_node_outputs(job, outputs, stack) or _open_camera(job)
+        source = (
+            _open_scene(job)
+            or _open_tracked(job, sources)
+            or _open_node_outputs(job, outputs, stack)
+            or _open_camera(job)
+        )
         log.info("%s: %s", job.recording, source.models)
         use_capture = sources.truth_head and source.truth != SCENE_TRUTH
         capture = MotionCapture.read(sources, job.recording) if use_capture else None
@@ -122,6 +135,16 @@ def _open_scene(job: Job) -> _Source | None:
     return _Source(records, Report(str(job.recording)), str(forecaster), SCENE_TRUTH)
 
 
+def _open_tracked(job: Job, sources: TruthSources) -> _Source | None:
+    """None unless the recording is a log of tracked hands."""
+    if not is_log(job.recording):
+        return None
+    if sources.truth_head:
+        raise EgoForecastError(f"{job.recording} is a log, which is scored against itself; leave out --truth-head")
+    replay = LogReplay(job)
+    return _Source(map(record_from_tracking, replay), replay.report, str(replay.forecaster), LATER_TRACKED)
+
+
 def _open_node_outputs(job: Job, node: str | None, stack: ExitStack) -> _Source | None:
     """None unless a node's outputs were asked for, or the recording is a bag of outputs without a camera."""
     asked = node is not None
@@ -148,5 +171,5 @@ def _open_node_outputs(job: Job, node: str | None, stack: ExitStack) -> _Source 
 def _open_camera(job: Job) -> _Source:
     frames = job.open()
     forecaster = job.forecaster()
-    records = (record_from_result(frame, forecaster.step(frame)) for frame in prefetch(frames))
+    records = starmap(record_from_result, forecaster.steps(frames))
     return _Source(records, frames.report, str(forecaster))

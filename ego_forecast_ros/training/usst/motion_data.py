@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.evaluation.datasets.base import Dataset
-from ego_forecast_ros.evaluation.datasets.find import Corpus, is_held_out
+from ego_forecast_ros.evaluation.datasets.find import HELD_OUT_ONE_IN, Corpus, held_out_names
+from ego_forecast_ros.evaluation.datasets.logs import Logs
 from ego_forecast_ros.geometry.poses import rotation_from_vector, untransform_each
 from ego_forecast_ros.networks.shapes import PAST_STEPS
 from ego_forecast_ros.scene.recorded import read_motion, still_head
@@ -52,6 +54,18 @@ CAMERA_PITCH_RANGE_RAD = (0.55, 1.0)
 SYNTHETIC_NAME = "/synthetic"  # recorded sources are named after folders, so none can have this name
 
 Recordings = dict[str, list[np.ndarray]]  # by source
+
+
+class _Take(NamedTuple):
+    """One file's rows, in its unbroken stretches."""
+
+    source: str
+    path: Path
+    stretches: list[np.ndarray]
+
+    @property
+    def subject(self) -> str:
+        return self.path.name.split("_")[0]
 
 
 class Windows(NamedTuple):
@@ -97,26 +111,33 @@ def _random_speeds(count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 class MotionSource:
-    """One study's recordings. `anywhere` and `in_view` (N, 2) list the frame and the hand of each possible sample."""
+    """One study's recordings. `anywhere` and `in_view` (N, 2) list the frame and the hand of each possible sample.
 
-    def __init__(self, recordings: list[np.ndarray], synthetic: bool = False) -> None:
+    With `from_headset`, they train for a headset rather than for a camera, so every tracked palm is in view.
+    """
+
+    def __init__(self, recordings: list[np.ndarray], synthetic: bool = False, from_headset: bool = False) -> None:
         self.synthetic = synthetic
+        self.from_headset = from_headset
         self.tracks = Tracks(recordings, dimensions=3)
         world_T_camera = self.tracks.rows[:, PALM_COLUMNS:].reshape(-1, 1, 3, 4)
         palms_camera_m = untransform_each(world_T_camera, self.tracks.palms)
         self.anywhere = np.argwhere(self.tracks.usable)
-        self.in_view = np.argwhere(self.tracks.usable & _in_view(palms_camera_m))
+        self.in_view = np.argwhere(self.tracks.usable & (_in_view(palms_camera_m) | from_headset))
 
 
 def load_sources(dataset: Dataset, rng: np.random.Generator) -> tuple[dict[str, MotionSource], dict[str, MotionSource]]:
     """Return the training and the validation sources, by name."""
+    from_headset = isinstance(dataset, Logs)
     if isinstance(dataset, Corpus):
-        training_recordings, validation_recordings = _read_corpus(dataset.root / "motion/train", rng)
+        training_recordings, validation_recordings = _split(_read_corpus(dataset.root / "motion/train", rng), False)
+    elif isinstance(dataset, Logs):
+        training_recordings, validation_recordings = _split(_read_logs(dataset), True)
     else:
         training_recordings = _read_tracks(dataset, "train")
         validation_recordings = _read_tracks(dataset, "val")
-    training = _usable_sources(training_recordings)
-    validation = _usable_sources(validation_recordings)
+    training = _usable_sources(training_recordings, from_headset)
+    validation = _usable_sources(validation_recordings, from_headset)
     if not (training and validation):
         raise EgoForecastError(
             f"{dataset} needs 3D tracks of over {SHORTEST_TRACK} frames, to train and to validate on"
@@ -129,8 +150,8 @@ def load_sources(dataset: Dataset, rng: np.random.Generator) -> tuple[dict[str, 
     return training, validation
 
 
-def _usable_sources(recordings: Recordings) -> dict[str, MotionSource]:
-    sources = {name: MotionSource(rows) for name, rows in recordings.items()}
+def _usable_sources(recordings: Recordings, from_headset: bool) -> dict[str, MotionSource]:
+    sources = {name: MotionSource(rows, from_headset=from_headset) for name, rows in recordings.items()}
     return {name: source for name, source in sources.items() if len(source.in_view)}
 
 
@@ -142,18 +163,47 @@ def _read_tracks(dataset: Dataset, split: str) -> Recordings:
     return {"tracks": [_rows(track.palms_m, track.world_T_camera) for track in dataset.tracks(split)]}
 
 
-def _read_corpus(folder: Path, rng: np.random.Generator) -> tuple[Recordings, Recordings]:
-    """Read FOLDER/SOURCE/SUBJECT_*.npz, and split it by subject into training and validation."""
-    training: Recordings = defaultdict(list)
-    validation: Recordings = defaultdict(list)
+def _read_corpus(folder: Path, rng: np.random.Generator) -> list[_Take]:
+    """Read FOLDER/SOURCE/SUBJECT_*.npz."""
+    takes = []
     for path in sorted(folder.glob("*/*.npz")):
         palms_m, world_T_head = read_motion(path)
         if world_T_head is None:
             world_T_head = _random_fixed_camera(palms_m, rng)
-        subject = path.name.split("_")[0]
-        split = validation if is_held_out(subject) else training
-        split[path.parent.name].append(_rows(palms_m, world_T_head))
-    return training, validation
+        takes.append(_Take(path.parent.name, path, [_rows(palms_m, world_T_head)]))
+    return takes
+
+
+def _read_logs(logs: Logs) -> list[_Take]:
+    return [_Take("logs", path, [_rows(*motion) for motion in logs.motions(path)]) for path in logs.paths]
+
+
+def _split(takes: list[_Take], from_headset: bool) -> tuple[Recordings, Recordings]:
+    """Hold out whole subjects; of a single subject, whole files; and of a single file, its end."""
+    usable = [take for take in takes if len(MotionSource(take.stretches, from_headset=from_headset).in_view)]
+    if len(usable) == 1:
+        return _split_in_time(usable[0])
+    by_subject = len({take.subject for take in usable}) > 1
+
+    def name(take: _Take) -> str:
+        return take.subject if by_subject else str(take.path)
+
+    held_out = held_out_names(map(name, usable))
+    training = _by_source(take for take in takes if name(take) not in held_out)
+    return training, _by_source(take for take in takes if name(take) in held_out)
+
+
+def _split_in_time(take: _Take) -> tuple[Recordings, Recordings]:
+    tracks = Tracks(take.stretches, dimensions=3)
+    cut = round(np.quantile(np.flatnonzero(tracks.usable.any(1)), 1 - 1 / HELD_OUT_ONE_IN)) - MIN_PAST_STEPS
+    return {take.source: [tracks.rows[:cut]]}, {take.source: [tracks.rows[cut:]]}
+
+
+def _by_source(takes: Iterable[_Take]) -> Recordings:
+    recordings: Recordings = defaultdict(list)
+    for take in takes:
+        recordings[take.source] += take.stretches
+    return recordings
 
 
 def _random_fixed_camera(palms_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -175,7 +225,7 @@ def sample_windows(sources: list[MotionSource], count: int, rng: np.random.Gener
         frames, source_hands = np.vstack([headset_picks, camera_picks]).T
         rows_by_source.append(source.tracks.windows(frames, rng if augment else None))
         hands.append(source_hands)
-        from_headset.append(np.arange(source_count) < headset_count)
+        from_headset.append((np.arange(source_count) < headset_count) | source.from_headset)
 
     rows = np.concatenate(rows_by_source)
     palms_m = rows[..., :PALM_COLUMNS].reshape(count, -1, 2, 3)
