@@ -4,14 +4,17 @@ import hashlib
 import json
 import logging
 import shutil
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ego_forecast_ros.cli.arguments import distinct_names
+from ego_forecast_ros.evaluation.pooling import UNFINISHED_NOTE, pools
 from ego_forecast_ros.evaluation.recordings import FORMAT_VERSION, KIND, read_report, score_recording
 from ego_forecast_ros.evaluation.report import page, tables
+from ego_forecast_ros.evaluation.report.selection import MAX_DETAILED, omission, worst
 from ego_forecast_ros.evaluation.truth import TruthSources
 from ego_forecast_ros.recordings.interrupts import interrupted, stopping_gracefully
 from ego_forecast_ros.recordings.jobs import Job
@@ -19,11 +22,12 @@ from ego_forecast_ros.recordings.output_folder import OutputFolder
 from ego_forecast_ros.recordings.provenance import Provenance, describe_input, describe_job
 from ego_forecast_ros.recordings.workers import raise_failures, run_all
 from ego_forecast_ros.support.files import replacing
-from ego_forecast_ros.support.text import write_json
+from ego_forecast_ros.support.text import aligned, write_json
 
 REPORT_JSON = "report.json"
 REPORT_HTML = "report.html"
 SAVED_SCORES_DIR = ".evaluate.scores"  # holds the finished recordings' scores until the report is finished
+MAX_NAMED_MISSING = 10
 log = logging.getLogger(__name__)
 
 Scores = dict[str, Any]  # of one recording
@@ -125,24 +129,42 @@ def _gather(earlier: list[Scores], jobs: list[Job], outcomes: list[Any]) -> list
     """Return the report's recordings, with distinct names. The first notes any that are missing."""
     scored = list(earlier)
     missing = []
-    for job, outcome in zip(jobs, outcomes, strict=True):
+    for name, outcome in zip(_names([job.recording for job in jobs]), outcomes, strict=True):
         if isinstance(outcome, Scored):
-            scored.append(outcome.scores)
+            scored.append(outcome.scores | {"name": name})
         else:
-            missing.append(job.recording.name)
+            missing.append(name)
     names = distinct_names([scores["name"] for scores in scored])
     scored = [scores | {"name": name} for scores, name in zip(scored, names, strict=True)]
     if scored and missing:
-        scored[0]["notes"] = [*scored[0]["notes"], f"this report is unfinished: it lacks {', '.join(missing)}"]
+        more = f" and {len(missing) - MAX_NAMED_MISSING} more" if len(missing) > MAX_NAMED_MISSING else ""
+        first = scored[len(earlier) % len(scored)]  # of the fresh ones, if there is one
+        first["notes"] = [*first["notes"], f"{UNFINISHED_NOTE} {', '.join(missing[:MAX_NAMED_MISSING])}{more}"]
     return scored
 
 
+def _names(paths: list[Path]) -> list[str]:
+    """A name that several folders share, as in a dataset of numbered episodes, gets its folder's before it."""
+    counts = Counter(path.name for path in set(paths))
+    return [f"{path.absolute().parent.name}:{path.name}" if counts[path.name] > 1 else path.name for path in paths]
+
+
 def _print(scored: list[Scores]) -> None:
-    if scored:
+    """The pooled verdicts come last."""
+    if not scored:
+        return
+    shown = worst(scored, MAX_DETAILED)
+    if len(shown) < len(scored):
+        print(omission(shown, scored), *aligned(tables.comparison(shown)), sep="\n")
+    else:
         print(tables.as_text(scored))
+    for pooled in pools(scored):
+        print(f"\n{tables.as_text([pooled])}")
 
 
 def _write_report(scored: list[Scores], folder: Path) -> None:
-    write_json({"kind": KIND, "format_version": FORMAT_VERSION, "recordings": scored}, folder / REPORT_JSON)
+    pooled = pools(scored)
+    report = {"kind": KIND, "format_version": FORMAT_VERSION, "pooled": pooled, "recordings": scored}
+    write_json(report, folder / REPORT_JSON)
     with replacing(folder / REPORT_HTML) as file:
-        file.write(page.as_html(scored).encode(errors="replace"))
+        file.write(page.as_html(scored, pooled).encode(errors="replace"))
