@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_reading_options(parser)
     arguments.add_axes_option(parser)
     arguments.add_forecasting_options(parser)
+    arguments.add_cluster_option(parser)
     arguments.add_recordings(
         parser,
         f"{arguments.RECORDINGS_HELP}; logs of tracked hands; bags of our output topics; scene[:SEED]; "

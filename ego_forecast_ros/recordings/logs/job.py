@@ -9,7 +9,7 @@ from ego_forecast_ros.recordings.report import Report
 from ego_forecast_ros.result import Tracking
 from ego_forecast_ros.tracked.forecaster import TrackedForecaster
 
-CAMERA_OPTIONS = ("marker", "fps")  # of a job
+CAMERA_OPTIONS = ("marker", "fps", "target_frame", "fixed_frame", "pose_topic", "pose_mount")  # of a job
 
 
 class LogReplay:
@@ -27,7 +27,7 @@ class LogReplay:
             self.report.note(note)
         for option in CAMERA_OPTIONS:
             if getattr(job, option):
-                self.report.note(f"--{option} is not used, because a log has no images")
+                self.report.note(f"--{option.replace('_', '-')} is not used, because a log has no images or TF")
         self.forecaster = TrackedForecaster(job.device, job.models, axes=None, zones=job.zones, adapt=job.adapt)
         workspace = self.forecaster.workspace
         if workspace and workspace.frames != {workspace.frame}:
