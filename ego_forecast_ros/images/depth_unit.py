@@ -19,6 +19,10 @@ MIN_NEAR_M = 0.07
 MAX_NEAR_M = 2.5
 MIN_FLOAT_MILLIMETRES = 150  # smaller values may well be centimetres
 VOTES_TO_SETTLE = 15  # half a second at 30 Hz
+NOTHING_NEAR = (
+    f"the depth seems to be in the wrong unit, since nothing in view is within {MAX_NEAR_M} m; publish 16UC1 in "
+    "millimetres or 32FC1 in metres, or correct a folder's depth_scale_m. If the unit is right, bring a hand into view"
+)
 
 
 class DepthUnitError(EgoForecastError):
@@ -63,6 +67,32 @@ class DepthUnit:
                 "If the unit is right, bring a hand into view"
             )
         return winner
+
+
+class NearViewCheck:
+    """Only something near, such as a hand, tells a distant view from depth in too fine a unit, such as 0.1 mm."""
+
+    def __init__(self) -> None:
+        self._near_in_a_row = 0
+        self._distant_lead = 0  # how many more images have been distant than near
+
+    def doubts(self, depth_m: np.ndarray) -> bool:
+        """Whether this image leaves the unit in doubt. None does once enough in a row have had something near."""
+        if self._near_in_a_row >= VOTES_TO_SETTLE:
+            return False
+        near_m, far_m = _near_and_far(depth_m)
+        if near_m > MAX_NEAR_M:
+            self._near_in_a_row = 0
+            self._distant_lead += far_m > MIN_FAR_TO_NEAR * near_m
+        elif near_m:
+            self._near_in_a_row += 1
+            self._distant_lead -= 1
+        return near_m > MAX_NEAR_M
+
+    def finish(self, name: str) -> None:
+        """Refuse a whole recording that was mostly distant, and still was at its end."""
+        if self._distant_lead > 0 and not self._near_in_a_row:
+            raise DepthUnitError(f"{name}: {NOTHING_NEAR}")
 
 
 def _near_and_far(samples: np.ndarray) -> tuple[float, float]:
