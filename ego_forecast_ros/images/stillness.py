@@ -14,7 +14,7 @@ MIN_CHANGED_PIXELS = 6
 
 
 class StillColourDetector:
-    """Something has come or gone in depth, and yet no part of the colour image has changed."""
+    """Something has arrived in depth, and yet no part of the colour image has changed."""
 
     def __init__(self) -> None:
         # Both images as they were when the colour last changed.
@@ -31,14 +31,13 @@ class StillColourDetector:
             self._depth_m = depth_m
             self._since_ns = clock_ns
             return 0
-        return clock_ns - self._since_ns if _has_changed(self._depth_m, depth_m) else 0
+        return clock_ns - self._since_ns if _has_arrived(self._depth_m, depth_m) else 0
 
 
-def _has_changed(before_m: np.ndarray, after_m: np.ndarray) -> bool:
-    near_m = np.minimum(before_m, after_m)
-    far_m = np.maximum(before_m, after_m)
-    changed = (near_m > 0) & (near_m < MAX_RANGE_M) & np.isfinite(far_m) & (far_m > near_m + MIN_CHANGE_M)
-    return cv2.countNonZero(cv2.erode(changed.view(np.uint8), SOLID)) >= MIN_CHANGED_PIXELS
+def _has_arrived(before_m: np.ndarray, after_m: np.ndarray) -> bool:
+    """Depth that recedes is no evidence, because a sensor sometimes sees through a hand."""
+    nearer = (after_m > 0) & (after_m < MAX_RANGE_M) & (before_m > after_m + MIN_CHANGE_M) & np.isfinite(before_m)
+    return cv2.countNonZero(cv2.erode(nearer.view(np.uint8), SOLID)) >= MIN_CHANGED_PIXELS
 
 
 def _on_grid(image: np.ndarray) -> np.ndarray:
