@@ -45,6 +45,7 @@ setup(
     ],
     extras_require={
         "cuda": [TORCH, "cupy-cuda13x<15", "onnx"],
+        "cuda12": [TORCH, "cupy-cuda12x<15", "onnx"],  # beside a torch for CUDA 12 that is already installed
         "train": [TORCH, "huggingface_hub", "onnx", "safetensors", "tensorboard", "transformers>=4.56"],
         "cluster": ["distributed>=2024.1"],
         "open3d": [

@@ -1,28 +1,32 @@
 """The whole pipeline, one frame at a time."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.roll import Roll
-from ego_forecast_ros.hands.finder import HandFinder, Segmentation
+from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.hands.palms import PalmLocator
 from ego_forecast_ros.hands.roll_finder import RollFinder
+from ego_forecast_ros.hands.view import SegmentedView
 from ego_forecast_ros.head.marker import Marker, read_marker
 from ego_forecast_ros.head.tracker import HeadTracker
 from ego_forecast_ros.images.liveness import LivenessMonitor
-from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.masks.forecaster import MaskForecaster
 from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS, Models
 from ego_forecast_ros.result import Result, Tracking
-from ego_forecast_ros.runtimes.select import load_networks
+from ego_forecast_ros.runtimes.select import load_networks, load_on_cpu
 from ego_forecast_ros.settings import AUTO_ROLL, DEFAULT_DEVICE, EXTERNAL_ODOMETRY, ODOMETRIES, ROLLS, check_choice
 from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.stopwatch import timed
 from ego_forecast_ros.support.threads import prefetch
+from ego_forecast_ros.support.timing import MASK_HORIZONS_S
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
 from ego_forecast_ros.trajectories.types import Trajectories
 from ego_forecast_ros.trajectories.world import WorldForecaster, place_palms
@@ -32,18 +36,7 @@ from ego_forecast_ros.workspace.zones import Workspace, read_zones
 
 Description = TypeVar("Description")
 ROLL_UNKNOWN = Fault(Cause.ROLL_UNKNOWN, "it is not yet clear which way up the camera is; show both arms, or set roll")
-
-
-@dataclass(frozen=True, eq=False)
-class _View:
-    """A frame, turned upright and segmented. Making one changes no state, so it may be made ahead of its turn."""
-
-    as_taken: Frame
-    roll: Roll
-    upright: Frame
-    picture: Picture
-    segmentation: Segmentation
-    stages_ms: dict[str, float]
+log = logging.getLogger(__name__)
 
 
 class Forecaster:
@@ -79,73 +72,41 @@ class Forecaster:
         self.trajectories = TrajectoryForecaster(adapt=adapt, network=self._networks["usst"])
         self.reset()
 
-    def reset(self) -> None:
-        """Start every stage afresh. What was learned of the wearer stays."""
-        self._liveness = LivenessMonitor()
-        self._roll = RollFinder(self._given_roll, self._networks["segmenter"], self.device.frames)
-        self._head = HeadTracker(self._odometry, self.marker)
-        self._reset_upright_stages()
-
-    def _reset_upright_stages(self) -> None:
-        """These see the picture turned upright. The head's does not, so the world stays put when the roll is found."""
-        self._hands = HandFinder(self._networks["segmenter"])
-        self._palms = PalmLocator()
-        self._in_world = WorldForecaster(self.trajectories, add_pose_error=self._head.has_outside_reference)
-        self._body = BodyTracker()
-        self.watch(self.workspace)
-        self._in_image = ImageForecaster(self._networks["usst_image"])
-        self._masks = MaskForecaster(self._networks["egogan"])
-
-    def watch(self, zones: Workspace | str | PathLike[str] | None) -> None:
-        """Replace the zones, between two steps. If the file is refused, the old ones stay."""
-        self.workspace = _load(zones, Workspace, read_zones)
-        self._zones = ZoneMonitor(self.workspace) if self.workspace else None
-
     def step(self, frame: Frame) -> Result:
         return self.forecast_masks(self.track(frame))
 
     def track(self, frame: Frame) -> Tracking:
         """The first half of a step: everything but the future masks."""
-        return self._track(self._view(frame))
-
-    def steps(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Result]]:
-        """Yield each frame of a recording with what `step` gives, sooner than a loop would on two cores."""
-        return ((frame, self.forecast_masks(tracking)) for frame, tracking in self.tracks(frames))
-
-    def tracks(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Tracking]]:
-        """The same for `track`. A second thread reads the frames a few ahead and, on the CPU, segments them."""
-        views = prefetch(map(self._view, frames)) if self.device.name == "cpu" else map(self._view, prefetch(frames))
-        for view in views:
-            is_current = view.roll == self._roll.roll
-            yield view.as_taken, self._track(view if is_current else self._view(view.as_taken))
+        if not self.device.failover.failure:
+            with self.device.failover.guard():
+                return self._run_stages(self._segment(frame))
+        self._move_to_cpu()
+        return self._run_stages(self._segment(frame))
 
     @timed
-    def _view(self, frame: Frame) -> _View:
+    def _segment(self, frame: Frame) -> SegmentedView:
         roll = self._roll.roll
         upright = frame.turned(roll)
         picture = self.device.frames.picture(upright)
-        return _View(frame, roll, upright, picture, self._hands.segment(picture), stages_ms={})
+        return SegmentedView(frame, roll, upright, picture, self._hands.segment(picture), stages_ms={})
 
     @timed
-    def _track(self, view: _View) -> Tracking:
-        roll = view.roll
-        picture = view.picture
+    def _run_stages(self, view: SegmentedView) -> Tracking:
         camera = self._liveness.step(view.as_taken)
-        as_taken = camera.screened(view.as_taken)
-        frame = camera.screened(view.upright)
+        view = view.screened(camera)
+        frame = view.upright
         hands = self._hands.identify(frame, view.segmentation)
-        all_hands = roll.inverse.turn_mask(hands.all_hands)
         palms = self._palms.step(frame, hands)
-        head = self._head.step(as_taken, all_hands, camera).turned(roll)
+        head = self._head.step(view.as_taken, view.unturned(hands.all_hands), camera).turned(view.roll)
         palms_m = place_palms(palms, head.in_world)
-        trajectories = self._doubted(self._in_world.step(frame.stamp_ns, picture, camera, palms, head))
+        trajectories = self._doubted(self._in_world.step(frame.stamp_ns, view.picture, camera, palms, head))
         body = self._body.step(frame, hands, head.in_world, palms_m, trajectories)
         links = frame.placement.links if frame.placement else None
         zones = self._zones.check(frame.stamp_ns, head.in_world, body, trajectories, links) if self._zones else None
         evidence = self.trajectories.image_evidence
-        palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, picture, evidence)
-        mask_inputs = self._masks.gather(frame.stamp_ns, picture, hands, palm_offsets, evidence)
-        if self._roll.step(as_taken, all_hands):
+        palm_offsets = self._in_image.step(frame.stamp_ns, palms.normalised, view.picture, evidence)
+        mask_inputs = self._masks.gather(frame.stamp_ns, view.picture, hands, palm_offsets, evidence)
+        if self._roll.step(view.as_taken, view.unturned(hands.all_hands)):
             self._reset_upright_stages()
         return Tracking(
             stamp_ns=frame.stamp_ns,
@@ -163,14 +124,64 @@ class Forecaster:
             faults=(*trajectories.faults, *camera.warnings, *(forecast_faults(trajectories) if zones else ())),
             mask_inputs=mask_inputs,
             stages_ms=view.stages_ms,
-        ).for_roll(roll)
+        ).for_roll(view.roll)
 
     @timed
     def forecast_masks(self, tracking: Tracking) -> Result:
         """The second half of a step. It may skip frames, and may run in a thread of its own."""
-        assert tracking.mask_inputs, "it must come from `track`"
-        future_masks = self._masks.forecast(tracking.mask_inputs)
-        return Result(**vars(tracking), future_masks=tracking.roll.inverse.turn_maps(future_masks))
+        inputs = tracking.mask_inputs
+        assert inputs, "it must come from `track`"
+        masks = np.full((len(MASK_HORIZONS_S), *inputs.hands.probabilities.shape), np.nan, np.float32)
+        is_on_failed_gpu = self.device.name == "cpu" and not isinstance(inputs.window[-1], np.ndarray)
+        if not is_on_failed_gpu:
+            with self.device.failover.guard():
+                masks = self._masks.forecast(inputs)
+        return Result(**vars(tracking), future_masks=tracking.roll.inverse.turn_maps(masks))
+
+    def steps(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Result]]:
+        """Yield each frame of a recording with what `step` gives, sooner than a loop would on two cores."""
+        return ((frame, self.forecast_masks(tracking)) for frame, tracking in self.tracks(frames))
+
+    def tracks(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Tracking]]:
+        """The same for `track`. A second thread reads the frames a few ahead and, on the CPU, segments them."""
+        if self.device.name != "cpu":
+            yield from ((frame, self.track(frame)) for frame in prefetch(frames))
+            return
+        for view in prefetch(map(self._segment, frames)):
+            is_current = view.roll == self._roll.roll
+            yield view.as_taken, self._run_stages(view if is_current else self._segment(view.as_taken))
+
+    def watch(self, zones: Workspace | str | PathLike[str] | None) -> None:
+        """Replace the zones, between two steps. If the file is refused, the old ones stay."""
+        self.workspace = _load(zones, Workspace, read_zones)
+        self._zones = ZoneMonitor(self.workspace) if self.workspace else None
+
+    def reset(self) -> None:
+        """Start every stage afresh. What was learned of the wearer stays."""
+        self._liveness = LivenessMonitor()
+        self._roll = RollFinder(self._given_roll, self._networks["segmenter"], self.device.frames)
+        self._head = HeadTracker(self._odometry, self.marker)
+        self._reset_upright_stages()
+
+    def _reset_upright_stages(self) -> None:
+        """These see the picture turned upright. The head's does not, so the world stays put when the roll is found."""
+        self._hands = HandFinder(self._networks["segmenter"])
+        self._palms = PalmLocator()
+        self._in_world = WorldForecaster(self.trajectories, add_pose_error=self._head.has_outside_reference)
+        self._body = BodyTracker()
+        self.watch(self.workspace)
+        self._in_image = ImageForecaster(self._networks["usst_image"])
+        self._masks = MaskForecaster(self._networks["egogan"])
+
+    def _move_to_cpu(self) -> None:
+        """The windows on the GPU are lost. The world, the roll and what was learned of the wearer stay."""
+        networks, self.device = load_on_cpu(list(self.weights.values()), self.device.failover.failure)
+        self._networks = dict(zip(MODEL_NAMES, networks, strict=True))
+        self.trajectories.use_network(self._networks["usst"])
+        known_roll = self._roll.roll if self._roll.is_known else None
+        self._roll = RollFinder(known_roll, self._networks["segmenter"], self.device.frames)
+        self._reset_upright_stages()
+        log.warning("%s", self.device)
 
     def _doubted(self, trajectories: Trajectories) -> Trajectories:
         """Add a fault while the roll is unknown. With fewer than two forecasts, nothing in reach is clear anyway."""

@@ -1,7 +1,6 @@
 """The first stage: tell whether the camera's images are live, and say what is wrong if they are not."""
 
 from collections import deque
-from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -39,10 +38,6 @@ class CameraHealth(NamedTuple):
     def live(self) -> bool:
         """False while either stream repeats old images."""
         return not any(fault.cause in (Cause.REPEATED_COLOUR, Cause.REPEATED_DEPTH) for fault in self.faults)
-
-    def screened(self, frame: Frame) -> Frame:
-        """Without its depth, a frame that is not live gives masks but nothing in 3D."""
-        return frame if self.live else replace(frame, depth_m=None)
 
 
 class LivenessMonitor:

@@ -81,6 +81,11 @@ class TrajectoryForecaster:
         self._require_adapter()
         self._start(*learned)
 
+    def use_network(self, network: Network) -> None:
+        """Switch to the same weights on another device. The tracks so far are forgotten, and the profile is kept."""
+        self._network = network
+        self._start(self._usst.adapter, self.image_evidence)
+
     def reset_profile(self) -> None:
         """Forget what was learned about the wearer, and the tracks so far."""
         if self._adapt:

@@ -33,11 +33,15 @@ def test_the_torch_and_onnx_weights_are_one_network_folded_or_not(name):
             assert abs(ours - theirs).max() <= 1e-3 * abs(theirs).max()
 
 
-@pytest.mark.parametrize("package", ["torch", "cupy"])
-def test_a_gpu_without_its_packages_is_reported_with_the_fix(pretend_gpu, monkeypatch, package):
-    monkeypatch.setattr(select, "find_spec", lambda name: None if name == package else True)
-    fix = f'GPU is present but unused: {package} is not installed; run `pip install ".[cuda]"`'
+def test_a_gpu_without_torch_is_reported_with_the_fix(pretend_gpu, monkeypatch):
+    monkeypatch.setattr(select, "find_spec", lambda _: None)
+    fix = 'GPU is present but unused: torch is not installed; run `pip install ".[cuda]"`'
     assert fix in str(Forecaster().device)
+
+
+def test_the_cpu_never_wakes_the_gpu(monkeypatch):
+    monkeypatch.setattr(select, "gpu_present", lambda: pytest.fail("the driver was initialised"))
+    assert str(Forecaster("cpu")) == "running on the CPU"
 
 
 @pytest.mark.skipif(HAS_CUDA, reason="CUDA works here")

@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-import cupy
 import numpy as np
 import torch
 from torch import Tensor
@@ -66,9 +65,12 @@ class KernelStream(Stream):
     """A stream that also runs our own kernels. CuPy launches them on torch's stream, so all work stays in order."""
 
     def __init__(self) -> None:
+        import cupy  # optional: the networks run without it
+
         super().__init__()
         self._cupy_stream = cupy.cuda.ExternalStream(self._stream.cuda_stream)
         self._module = cupy.RawModule(code=KERNELS_PATH.read_text())
+        self._module.compile()
         self._kernels: dict[str, Any] = {}
 
     def launch(self, name: str, count: int, *arguments: Tensor | int | float) -> None:

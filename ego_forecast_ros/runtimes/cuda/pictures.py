@@ -61,6 +61,36 @@ class CudaPicture(Picture):
         return CudaPicture(rgb, self._stream)
 
 
+class HostPicture(Picture):
+    """Is resized on the CPU, and uploaded only as a network's input."""
+
+    def __init__(self, rgb: np.ndarray, stream: Any) -> None:
+        super().__init__(rgb)
+        self._stream = stream
+
+    def shrunk(self, size: tuple[int, int]) -> Picture:
+        return HostPicture(super().shrunk(size).array(), self._stream)
+
+    def thumbnail(self) -> Picture:
+        return HostPicture(super().thumbnail().array(), self._stream)
+
+    def pixels(self) -> Tensor:
+        with self._stream.current():
+            rgb = _upload(self._stream, self._rgb)[0]
+        self._stream.synchronize()  # a network reads it on another stream
+        return rgb
+
+
+class HostFrames(Frames):
+    """For a GPU without the CuPy that our kernels need."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def picture(self, frame: Frame) -> Picture:
+        return HostPicture(frame.rgb, self._stream)
+
+
 @dataclass(frozen=True, eq=False)
 class UploadedFrame(Frame):
     """A frame whose colour is already on the GPU."""
@@ -76,7 +106,7 @@ class CudaFrames(Frames):
         if isinstance(frame, UploadedFrame) and frame.picture:
             return frame.picture
         with self._stream.current():
-            return CudaPicture(self._upload(frame.rgb)[0], self._stream)
+            return CudaPicture(_upload(self._stream, frame.rgb)[0], self._stream)
 
     def convert(
         self,
@@ -91,7 +121,7 @@ class CudaFrames(Frames):
         if depth:
             images.append(depth.samples.view(np.uint8))
         with self._stream.current():
-            uploaded = self._upload(*images)
+            uploaded = _upload(self._stream, *images)
             rgb = uploaded[0]
             converted = {}
             if colour.encoding != "rgb8":
@@ -103,15 +133,6 @@ class CudaFrames(Frames):
             on_host = dict(zip(converted, _download(self._stream, *converted.values()), strict=True))
         picture = CudaPicture(rgb, self._stream)
         return UploadedFrame(stamp_ns, on_host.get("rgb", colour.pixels), on_host.get("depth_m"), lens, picture=picture)
-
-    def _upload(self, *images: np.ndarray) -> list[Tensor]:
-        """Send arrays of bytes in one copy."""
-        sizes = [image.size for image in images]
-        staged = self._stream.pinned([sum(sizes)], torch.uint8)
-        for image, part in zip(images, staged.split(sizes), strict=True):
-            np.copyto(part.numpy().reshape(image.shape), image)
-        parts = staged.to(self._stream.device, non_blocking=True).split(sizes)
-        return [part.view(image.shape) for image, part in zip(images, parts, strict=True)]
 
     def _to_rgb(self, pixels: Tensor, encoding: str) -> Tensor:
         kernel, *layout = CONVERSIONS[encoding]
@@ -148,6 +169,16 @@ def _tables(registration: Registration, device: torch.device) -> list[Tensor]:
     """A registration's lookup tables, uploaded once."""
     tables = (registration.rays, registration.shift, registration.cells)
     return [torch.from_numpy(table).contiguous().to(device) for table in tables]
+
+
+def _upload(stream: Any, *images: np.ndarray) -> list[Tensor]:
+    """Send arrays of bytes in one copy."""
+    sizes = [image.size for image in images]
+    staged = stream.pinned([sum(sizes)], torch.uint8)
+    for image, part in zip(images, staged.split(sizes), strict=True):
+        np.copyto(part.numpy().reshape(image.shape), image)
+    parts = staged.to(stream.device, non_blocking=True).split(sizes)
+    return [part.view(image.shape) for image, part in zip(images, parts, strict=True)]
 
 
 def _download(stream: Any, *tensors: Tensor) -> list[np.ndarray]:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from ego_forecast_ros.errors import brief
 from ego_forecast_ros.geometry.camera import Intrinsics
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.images.raw import RawColour, RawDepth
@@ -19,7 +21,7 @@ from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.networks.weights import Weights
 from ego_forecast_ros.runtimes.cuda import driver
 from ego_forecast_ros.runtimes.cuda.graphs import Graphed
-from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames
+from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames, HostFrames
 from ego_forecast_ros.runtimes.frames import ON_CPU, Frames
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
@@ -119,9 +121,19 @@ def _run_as_in_a_step(module: Any, graphed: Graphed, inputs: list[np.ndarray]) -
     return graphed(*inputs)
 
 
-def checked_frames() -> CudaFrames:
+def load_frames() -> tuple[Frames, str | None]:
+    """Return the image operations and, if they stay on the CPU, the reason."""
+    try:
+        stream = driver.KernelStream()
+    except Exception as error:  # CuPy is missing, or is built for another CUDA than torch, and fails in many ways
+        major = (torch.version.cuda or "13").partition(".")[0]
+        reason = f"CuPy cannot be used ({brief(error)}); install cupy-cuda{major}x, and no other CuPy"
+        return HostFrames(driver.Stream()), reason
+    return _checked(CudaFrames(stream)), None
+
+
+def _checked(frames: CudaFrames) -> CudaFrames:
     """Return the GPU's image operations, once they have given the same images as the CPU's."""
-    frames = CudaFrames(driver.KernelStream())
     rng = np.random.default_rng(0)
     width, height = PROBE_SIZE
     colour_T_depth = pose_from(np.eye(3), PROBE_BASELINE_M)

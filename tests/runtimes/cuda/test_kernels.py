@@ -9,6 +9,7 @@ from ego_forecast_ros.geometry.poses import pose_from, rotation_from_vector
 from ego_forecast_ros.images.picture import Picture
 from ego_forecast_ros.images.raw import COLOUR_ENCODINGS, RawColour, RawDepth
 from ego_forecast_ros.images.registration import Registration
+from ego_forecast_ros.runtimes.cuda import pictures
 from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames
 
 LENS = Intrinsics(300, 300, 159.5, 119.5, cropped=True)  # so that it serves for images of any size
@@ -72,8 +73,10 @@ def test_registration_keeps_the_nearest_surface(gpu, size):
 
 
 def test_a_frame_is_uploaded_once_and_outlives_the_next(gpu, monkeypatch):
-    uploads, upload = [], gpu._upload
-    monkeypatch.setattr(gpu, "_upload", lambda *images: uploads.append(len(images)) or upload(*images))
+    uploads, upload = [], pictures._upload
+    monkeypatch.setattr(
+        pictures, "_upload", lambda stream, *images: uploads.append(len(images)) or upload(stream, *images)
+    )
     frames = [
         gpu.convert(
             0, RawColour(np.full((48, 64, 3), n, np.uint8), "bgr8"), RawDepth(np.full((48, 64), n, "u2"), 1.0), LENS

@@ -15,6 +15,7 @@ from ego_forecast_ros.evaluation.datasets.replay import ClipPerception
 from ego_forecast_ros.evaluation.protocols.masks import forecast_clip
 from ego_forecast_ros.geometry.poses import pose_from
 from ego_forecast_ros.geometry.tree import FrameTree
+from ego_forecast_ros.images.raw import RawColour
 from ego_forecast_ros.messages.build import Messages
 from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.image_fields import depth_to_mm
@@ -198,3 +199,53 @@ def test_a_disagreement_moves_auto_to_the_cpu_and_fails_cuda(monkeypatch, scene,
     assert forecaster.step(scene[0]).hand_mask.any()
     with pytest.raises(EgoForecastError, match=f"CUDA cannot be used: .*{fault}"):
         Forecaster("cuda")
+
+
+@pytest.mark.usefixtures("slow_halves_skipped")
+def test_without_cupy_the_networks_still_run_on_the_gpu(driver, monkeypatch, scene):
+    def broken():
+        raise ImportError("libnvrtc.so.13: cannot open shared object file")
+
+    monkeypatch.setattr(driver, "KernelStream", broken)
+    forecasters = Forecaster("cuda"), Forecaster("cpu")
+    assert "running on CUDA; images are prepared on the CPU: CuPy cannot be used (libnvrtc" in str(forecasters[0])
+    monkeypatch.setattr(Graphed, "_capture", lambda *_: pytest.fail("a step built a graph that was never probed"))
+    ours, theirs = ([*map(one.step, scene[:8])][-1].trajectories.positions_m for one in forecasters)
+    assert_allclose(ours, theirs, atol=0.01, equal_nan=False)
+
+
+def fail_from_now_on(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered\nFor debugging consider...")
+
+    monkeypatch.setattr(Graphed, "_replay", fail)
+    monkeypatch.setattr(CudaFrames, "convert", fail)
+
+
+@pytest.mark.usefixtures("slow_halves_skipped")
+@pytest.mark.parametrize("first_met_in", ["images", "tracking", "masks"])
+def test_after_a_cuda_error_auto_goes_on_on_the_cpu_in_the_same_world(monkeypatch, caplog, scene, first_met_in):
+    forecaster, healthy = Forecaster(), Forecaster("cpu")
+    frames = forecaster.device.frames
+    pending = [*map(forecaster.track, scene[:6])][-1]
+    fail_from_now_on(monkeypatch)
+    if first_met_in == "images":
+        assert_array_equal(frames.convert(0, RawColour(scene[0].rgb, "rgb8")).rgb, scene[0].rgb)
+    elif first_met_in == "masks":
+        assert np.isnan(forecaster.forecast_masks(pending).future_masks).all()
+    ours = [*map(forecaster.step, scene[6:16])][-1]
+    theirs = [*map(healthy.step, scene[:16])][-1]
+    assert np.isnan(forecaster.forecast_masks(pending).future_masks).all()
+    assert str(forecaster).endswith("failed while running: CUDA error: an illegal memory access was encountered")
+    assert caplog.messages == [str(forecaster)]
+    assert not ours.faults
+    assert_allclose(ours.palms_m, theirs.palms_m, atol=0.01, equal_nan=False)
+    assert np.isfinite(ours.trajectories.positions_m).all() and np.isfinite(ours.future_masks).all()
+
+
+@pytest.mark.usefixtures("slow_halves_skipped")
+def test_a_cuda_error_is_raised_if_cuda_was_asked_for(monkeypatch, scene):
+    forecaster = Forecaster("cuda")
+    fail_from_now_on(monkeypatch)
+    with pytest.raises(RuntimeError, match="illegal memory access"):
+        forecaster.step(scene[0])
