@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ego_forecast_ros import EgoForecastError, Forecaster, Frame, Intrinsics, TrackState
 from ego_forecast_ros.drawing.overlay import draw_overlay
 from ego_forecast_ros.geometry.poses import invert, transform
+from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.scene.scene import Scene
 
 from helpers import call, iou, stamp
@@ -52,7 +53,8 @@ def test_future_masks_and_pixels_lead_a_moving_hand(results):
         for hand in (0, 1):
             travel_px = later.palms_px[hand] - now.palms_px[hand]
             if np.linalg.norm(travel_px) > 40 and np.linalg.norm(now.palms_px[hand] - before.palms_px[hand]) > 12:
-                lead_px = centre_px(now.future_masks[1, hand]) - centre_px(now.mask_inputs.hands.probabilities[hand])
+                marked = now.future_masks[1, hand] * (now.future_masks[1, hand] >= MASK_THRESHOLD)
+                lead_px = centre_px(marked) - centre_px(now.mask_inputs.hands.probabilities[hand])
                 alignments.append(
                     [lead_px @ travel_px, (now.future_palms_px[hand, 14] - now.palms_px[hand]) @ travel_px]
                 )
