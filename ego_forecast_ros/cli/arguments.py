@@ -83,6 +83,10 @@ def add_forecasting_options(parser: ArgumentParser) -> None:
     descriptions = {field.name: field.metadata["description"] for field in fields(ForecasterSettings)}
     parser.add_argument("--odometry", choices=ODOMETRIES, default=ODOMETRIES[0], help=DEFAULT_HELP)
     parser.add_argument("--marker", type=Path, metavar="YAML", help=descriptions["marker"])
+    parser.add_argument("--target-frame", metavar="FRAME", help=descriptions["target_frame"])
+    parser.add_argument("--fixed-frame", metavar="FRAME", help=descriptions["fixed_frame"])
+    parser.add_argument("--pose-topic", metavar="TOPIC", help=descriptions["pose_topic"])
+    parser.add_argument("--pose-mount", metavar="NUMBERS", help=descriptions["mount"])
     parser.add_argument("--no-adapt", dest="adapt", action="store_false", help=f"do not {descriptions['adapt']}")
     parser.add_argument("--profile", type=Path, metavar="NPZ", help="start from a wearer's saved profile")
 
