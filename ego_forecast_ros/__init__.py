@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from ego_forecast_ros.messages.client import ForecastClient as ForecastClient
     from ego_forecast_ros.messages.cloud import points_from_cloud as points_from_cloud
     from ego_forecast_ros.messages.cloud import trajectories_from_cloud as trajectories_from_cloud
+    from ego_forecast_ros.recordings.logs.log import read_log as read_log
     from ego_forecast_ros.recordings.recording import open_recording as open_recording
     from ego_forecast_ros.result import Result as Result
     from ego_forecast_ros.support.faults import Cause as Cause
+    from ego_forecast_ros.tracked.forecaster import TrackedForecaster as TrackedForecaster
     from ego_forecast_ros.trajectories.forecaster import TrajectoryForecaster as TrajectoryForecaster
     from ego_forecast_ros.trajectories.types import TrackState as TrackState
     from ego_forecast_ros.trajectories.types import Trajectories as Trajectories
@@ -43,6 +45,8 @@ _HOMES = {
     "Roll": "geometry.roll",
     "Result": "result",
     "open_recording": "recordings.recording",
+    "read_log": "recordings.logs.log",
+    "TrackedForecaster": "tracked.forecaster",
     "TrajectoryForecaster": "trajectories.forecaster",
     "TrackState": "trajectories.types",
     "Trajectories": "trajectories.types",

@@ -2,6 +2,7 @@
 
 import math
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -116,12 +117,12 @@ def jobs_from_arguments(args: Namespace, recordings: Sequence[Path]) -> list[Job
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """Number the repeats: `take`, `take-2`, `take-3`."""
-    distinct: list[str] = []
+    distinct: dict[str, None] = {}  # an ordered set
+    repeats: Counter[str] = Counter()
     for name in names:
         candidate = name
-        number = 1
         while candidate in distinct:
-            number += 1
-            candidate = f"{name}-{number}"
-        distinct.append(candidate)
-    return distinct
+            repeats[name] += 1
+            candidate = f"{name}-{repeats[name] + 1}"
+        distinct[candidate] = None
+    return list(distinct)
