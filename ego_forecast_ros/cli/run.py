@@ -17,8 +17,9 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model_options(parser)
     arguments.add_reading_options(parser)
+    arguments.add_axes_option(parser)
     arguments.add_forecasting_options(parser)
-    arguments.add_recordings(parser)
+    arguments.add_recordings(parser, f"{arguments.RECORDINGS_HELP}; or logs of tracked hands")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", required=True, help="several recordings each get a folder in it"
     )

@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from ego_forecast_ros.images.sampling import to_bytes
-from ego_forecast_ros.result import Result
+from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.support.timing import MASK_HORIZONS_S, OFFSETS_S
 from ego_forecast_ros.workspace.body import BodyPart
 from ego_forecast_ros.workspace.body_tracker import RADII_M
@@ -34,7 +34,7 @@ class ArrayFile:
         self._spools: dict[str, IO[bytes]] = {}
         self._open_spools = ExitStack()
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Tracking) -> None:
         row = _row(result)
         if not self._first_row:
             self._first_row = row
@@ -63,7 +63,7 @@ class ArrayFile:
                     shutil.copyfileobj(spool, entry)
 
 
-def _row(result: Result) -> dict[str, np.ndarray]:
+def _row(result: Tracking) -> dict[str, np.ndarray]:
     floats = {
         "palms_px": result.palms_px,
         "palms_camera_m": result.palms_camera_m,
@@ -78,6 +78,12 @@ def _row(result: Result) -> dict[str, np.ndarray]:
         "stamp_ns": np.array(result.stamp_ns, np.int64),
         "states": np.array(result.trajectories.states, np.uint8),
         **{name: value.astype(np.float32) for name, value in floats.items()},
+        **(_masks(result) if isinstance(result, Result) else {}),
+    }
+
+
+def _masks(result: Result) -> dict[str, np.ndarray]:
+    return {
         "current_masks": to_bytes(result.roll.inverse.turn_maps(result.mask_inputs.hands.probabilities)),
         "future_masks": to_bytes(np.nan_to_num(result.future_masks)),
         "future_masks_known": ~np.isnan(result.future_masks[:, 0, 0, 0]),

@@ -1,15 +1,19 @@
 """Run one recording into its output folder, keeping the finished frames if it is interrupted."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any, Generic
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.frame import Frame
-from ego_forecast_ros.recordings.jobs import Job
+from ego_forecast_ros.recordings.jobs import Item, Job
+from ego_forecast_ros.recordings.logs.formats import is_log
+from ego_forecast_ros.recordings.logs.job import LogReplay
 from ego_forecast_ros.recordings.output_folder import OutputFolder
 from ego_forecast_ros.recordings.provenance import describe_job
-from ego_forecast_ros.recordings.results.run import FILE_NAMES, run
+from ego_forecast_ros.recordings.report import Report
+from ego_forecast_ros.recordings.results.run import FILE_NAMES, run, run_tracked
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +23,26 @@ def output_folder(job: Job, out_dir: Path) -> OutputFolder:
 
 
 def run_job(job: Job, folder: OutputFolder, show: bool) -> None:
-    """If writing fails, as on a full disk, nothing is kept, because the files may be cut short."""
-    reading = _Reading(job)
+    if is_log(job.recording):
+        if show:
+            raise EgoForecastError(f"{job.recording} is a log, which has no images to --show")
+        replay = LogReplay(job)
+        log.info("%s", replay.forecaster)
+        trackings = _Reading(replay, replay.report)
+        _write(partial(run_tracked, replay.forecaster.workspace, job.with_progress(trackings)), trackings, folder)
+        return
+    recording = job.open()
+    frames = _Reading(recording, recording.report)
     forecaster = job.forecaster()
     log.info("%s", forecaster)
+    _write(partial(run, forecaster, job.with_progress(frames), show=show), frames, folder)
+
+
+def _write(write_into: Callable[[Path], None], reading: "_Reading[Any]", folder: OutputFolder) -> None:
+    """If writing fails, as on a full disk, nothing is kept, because the files may be cut short."""
     try:
         with folder.staging() as staging:
-            run(forecaster, job.with_progress(reading), staging, show)
+            write_into(staging)
             names = sorted(path.name for path in staging.iterdir())
             folder.publish(staging, reading.is_complete, partial=reading.report.partial, notes=reading.report.notes)
     except OSError as error:
@@ -37,16 +54,16 @@ def run_job(job: Job, folder: OutputFolder, show: bool) -> None:
         raise reading.error
 
 
-class _Reading:
+class _Reading(Generic[Item]):
     """A recording's frames. An error in reading ends them quietly, so that the results so far are closed and kept."""
 
-    def __init__(self, job: Job) -> None:
-        self._recording = job.open()
-        self.report = self._recording.report
+    def __init__(self, recording: Iterable[Item], report: Report) -> None:
+        self._recording = recording
+        self.report = report
         self.is_complete = False
         self.error: Exception | None = None
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Iterator[Item]:
         try:
             yield from self._recording
         except (EgoForecastError, OSError) as error:

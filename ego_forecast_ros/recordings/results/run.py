@@ -25,9 +25,10 @@ from ego_forecast_ros.recordings.results.topics import TopicRecorder
 from ego_forecast_ros.recordings.results.video import VIEWING_CRF, VideoFile
 from ego_forecast_ros.recordings.results.zones import ZoneTable
 from ego_forecast_ros.recordings.tum import tum_line
-from ego_forecast_ros.result import Result
+from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.support.files import refuse_existing
 from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
+from ego_forecast_ros.workspace.zones import Workspace
 
 VIDEO_NAME = "overlay.mp4"
 ARRAYS_NAME = "forecasts.npz"
@@ -73,6 +74,38 @@ def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path, show: bo
     log.info("%d frames in %.1f s: hands in %d, 3D forecasts in %d", frame_count, elapsed_s, with_hands, with_forecasts)
 
 
+def run_tracked(workspace: Workspace | None, trackings: Iterable[Tracking], out_dir: Path) -> None:
+    """Write the files that need no image."""
+    with ExitStack() as stack:
+        tables = _Tables(workspace, out_dir, stack)
+        for tracking in trackings:
+            tables.add(tracking)
+
+
+class _Tables:
+    """The outputs that need no image. `stack` closes them."""
+
+    def __init__(self, workspace: Workspace | None, out_dir: Path, stack: ExitStack) -> None:
+        def text_file(name: str) -> TextIO:
+            return stack.enter_context((out_dir / name).open("x", encoding="utf-8"))
+
+        self._arrays = stack.enter_context(closing(ArrayFile(out_dir / ARRAYS_NAME)))
+        self._table = text_file(TABLE_NAME)
+        self._table.write(table.HEADER)
+        self._poses = text_file(POSES_NAME)
+        self._faults = stack.enter_context(closing(FaultTable(text_file(FAULTS_NAME))))
+        self._zones = ZoneTable(text_file(ZONES_NAME), workspace) if workspace else None
+
+    def add(self, tracking: Tracking) -> None:
+        self._arrays.add(tracking)
+        self._table.write(table.table_rows(tracking))
+        self._faults.add(tracking)
+        if self._zones:
+            self._zones.add(tracking)
+        if tracking.world_T_camera is not None:
+            self._poses.write(tum_line(tracking.stamp_ns, tracking.world_T_camera))
+
+
 class _Writers:
     """Every output of a run. `stack` closes them."""
 
@@ -80,33 +113,19 @@ class _Writers:
         def closed_later(writer: Any) -> Any:
             return stack.enter_context(closing(writer))
 
-        def text_file(name: str) -> TextIO:
-            return stack.enter_context((out_dir / name).open("x", encoding="utf-8"))
-
         workspace = forecaster.workspace
         self._video: VideoFile = closed_later(VideoFile(out_dir / VIDEO_NAME, VIEWING_CRF))
         self._hindsight = Hindsight()
         stack.callback(lambda: self._add_to_video(self._hindsight.finish()))  # runs before the video is closed
-        self._arrays: ArrayFile = closed_later(ArrayFile(out_dir / ARRAYS_NAME))
-        self._table = text_file(TABLE_NAME)
-        self._table.write(table.HEADER)
-        self._poses = text_file(POSES_NAME)
-        self._faults: FaultTable = closed_later(FaultTable(text_file(FAULTS_NAME)))
-        self._zones = ZoneTable(text_file(ZONES_NAME), workspace) if workspace else None
+        self._tables = _Tables(workspace, out_dir, stack)
         self._topics = TopicRecorder(closed_later(BagFile(out_dir / BAG_NAME)), forecaster.marker, workspace)
         self._viewer: Viewer | None = closed_later(Viewer()) if show else None
 
     def add(self, frame: Frame, in_world: Result) -> None:
         result = in_target_frame(in_world, frame.placement)
         overlay = draw_overlay(frame, result)
-        self._arrays.add(result)
+        self._tables.add(result)
         self._add_to_video(self._hindsight.add(frame, in_world, overlay))
-        self._table.write(table.table_rows(result))
-        self._faults.add(result)
-        if self._zones:
-            self._zones.add(result)
-        if result.world_T_camera is not None:
-            self._poses.write(tum_line(frame.stamp_ns, result.world_T_camera))
         self._topics.add(frame, in_world, result, overlay)
         if self._viewer:
             self._viewer.show(overlay)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ego_forecast_ros.result import Result
+from ego_forecast_ros.result import Tracking
 from ego_forecast_ros.support.timing import to_steps
 from ego_forecast_ros.trajectories.types import HAND_NAMES, mean_radii_m
 
@@ -17,11 +17,11 @@ FUTURE_COLUMNS = tuple(f"{name}_{ms}ms" for ms in HORIZONS_MS for name in HORIZO
 HEADER = ",".join(CURRENT_COLUMNS + FUTURE_COLUMNS) + "\n"
 
 
-def table_rows(result: Result) -> str:
+def table_rows(result: Tracking) -> str:
     return "".join(_row(result, hand) for hand in range(len(HAND_NAMES)))
 
 
-def _row(result: Result, hand: int) -> str:
+def _row(result: Tracking, hand: int) -> str:
     trajectories = result.trajectories
     future = np.column_stack(
         [
