@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.images.depth_unit import NOTHING_NEAR, NearViewCheck
 from ego_forecast_ros.images.stillness import StillColourDetector
 from ego_forecast_ros.support.faults import Cause, Fault
 from ego_forecast_ros.support.stopwatch import stage
@@ -45,6 +46,7 @@ class LivenessMonitor:
         self._colour = _RepeatDetector()
         self._depth = _RepeatDetector()
         self._still_colour = StillColourDetector()
+        self._near_view = NearViewCheck()
         self._loss = _LossEstimator()
         self._stamp_ns: int | None = None
         self._clock_ns = 0  # always advances, whatever the stamps do
@@ -81,6 +83,8 @@ class LivenessMonitor:
             return [Fault(Cause.NO_DEPTH, "the depth image is empty; the lens may be covered, or too near a surface")]
         if self._depth.is_stalled(self._clock_ns, samples_m):
             return [_repeated(Cause.REPEATED_DEPTH, "depth")]
+        if self._near_view.doubts(samples_m):
+            return [Fault(Cause.DEPTH_UNIT, NOTHING_NEAR)]
         return []
 
 

@@ -13,6 +13,7 @@ class Cause(Enum):
     REPEATED_DEPTH = "repeated depth"
     LENS_COVERED = "lens covered"
     NO_DEPTH = "no depth"
+    DEPTH_UNIT = "depth unit"  # nothing has come near enough yet to show that the depth is not scaled up
     ROLL_UNKNOWN = "roll unknown"  # the camera may not be upright, so left, right and the body may be misplaced
     POSE_LOST = "pose lost"  # there is no pose for this frame
     POSE_NOT_RECOVERED = "pose not recovered"  # odometry runs again, but missed some motion

@@ -122,3 +122,12 @@ def test_lost_frames_are_counted_from_the_stamps(lost, jitter_ms, warned):
     frames = [still_scene(index) for index in range(300) if rng.random() > lost]
     frames = [replace(f, stamp_ns=f.stamp_ns + round(1e6 * rng.uniform(-jitter_ms, jitter_ms))) for f in frames]
     assert {Cause.FRAMES_LOST in each for each in causes(frames)[-60:]} == {warned}
+
+
+def test_a_distant_view_leaves_the_depth_unit_in_doubt_only_until_something_has_come_near():
+    monitor = LivenessMonitor()
+    frames = [still_scene(index) for index in range(20)]
+    scales = [10, 1, 10, *[1] * 15, 10, 10]
+    scaled = [replace(frame, depth_m=scale * frame.depth_m) for frame, scale in zip(frames, scales, strict=True)]
+    in_doubt = [Cause.DEPTH_UNIT in dict(monitor.step(frame).faults) for frame in scaled]
+    assert in_doubt == [True, False, True] + [False] * 17
