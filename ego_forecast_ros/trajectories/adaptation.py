@@ -35,6 +35,9 @@ MEMORY = 0
 DAMPED_VELOCITY = 1
 CORRECTION_COUNT = 1 + len(KINEMATIC_DECAYS)
 PRIOR_WEIGHTS = np.array([0.8, 0.05, 0.05, 0])
+# In brief work the memory's nearest neighbours are merely the last few seconds, and they mislead. So its prior weight
+# starts at zero, and is half of the above after this many outcomes.
+MEMORY_HALF_TRUST_OUTCOMES = 300
 # The ridge penalty (30, 4) that pulls the weights towards the prior, in metres. Like the errors, it grows with time.
 PRIOR_STRENGTH = np.array([1, 4, 4, 4]) * np.linspace(0.1, 1, FUTURE_STEPS)[:, None]
 EVIDENCE_SHAPE = (FUTURE_STEPS, CORRECTION_COUNT, CORRECTION_COUNT + 1)
@@ -114,9 +117,11 @@ class Adapter:
         )
 
     def refresh(self) -> None:
-        """Recompute the weights and the regions' sizes from `evidence` and `log_sizes`."""
+        """Recompute the weights and the regions' sizes from `count`, `evidence` and `log_sizes`."""
+        prior_weights = PRIOR_WEIGHTS.copy()
+        prior_weights[MEMORY] *= self.count / (self.count + MEMORY_HALF_TRUST_OUTCOMES)
         matrices = self.evidence[..., :-1] + PRIOR_STRENGTH[..., None] * np.eye(CORRECTION_COUNT)
-        right_hand_sides = self.evidence[..., -1] + PRIOR_STRENGTH * PRIOR_WEIGHTS
+        right_hand_sides = self.evidence[..., -1] + PRIOR_STRENGTH * prior_weights
         weights = np.linalg.solve(matrices, right_hand_sides[..., None])
         self._weights = weights.clip(-MAX_WEIGHT, MAX_WEIGHT).astype(np.float32)
         self._sizes = np.exp(self.log_sizes, dtype=np.float32)[:, None, None]
@@ -131,12 +136,14 @@ class Adapter:
     def learn(self, completed: list[tuple[_PendingForecast, Outcome]]) -> None:
         for forecast, outcome in completed:
             self._learn(forecast, outcome)
+        if completed:
+            self.refresh()
 
     def adapt(
         self, stamp_ns: int, palms_m: np.ndarray, ready: np.ndarray, prediction: Prediction
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the corrected offsets and factors, in network units, and keep them to compare with their outcomes."""
-        corrections = self._corrections(prediction)
+        corrections = self._corrections(prediction, ready)
         offsets = prediction.offsets + (corrections @ self._weights)[..., 0]
         factors = prediction.factors * self._sizes
         is_scored = self._scoring.allows(stamp_ns)
@@ -151,10 +158,10 @@ class Adapter:
                 self.outcomes[hand].add_pending(stamp_ns, forecast)
         return offsets, factors
 
-    def _corrections(self, prediction: Prediction) -> np.ndarray:
+    def _corrections(self, prediction: Prediction, ready: np.ndarray) -> np.ndarray:
         """The candidate corrections to the network's offsets, (2, 30, 3, CORRECTION_COUNT)."""
-        corrections = np.empty((*prediction.offsets.shape, CORRECTION_COUNT), np.float32)
-        corrections[..., MEMORY] = self.memory.correction(prediction.embeddings)
+        corrections = np.zeros((*prediction.offsets.shape, CORRECTION_COUNT), np.float32)
+        corrections[ready, ..., MEMORY] = self.memory.correction(prediction.embeddings[ready])
         kinematic_offsets = prediction.velocities[:, None, :, None] * KINEMATIC_TRAVEL[:, None]
         corrections[..., DAMPED_VELOCITY:] = kinematic_offsets - prediction.offsets[..., None]
         return corrections
@@ -177,7 +184,6 @@ class Adapter:
         is_outside = self._is_outside(sampled_offsets - forecast.offsets, forecast.factors, unit_m)
         self._update_sizes(is_outside)
         self.count += 1
-        self.refresh()
 
         baseline_distances = np.linalg.norm(network_errors - forecast.corrections[..., DAMPED_VELOCITY], axis=1)
         error_m = unit_m * (distances @ outcome.seen)

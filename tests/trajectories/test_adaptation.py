@@ -119,14 +119,14 @@ def wander(frames, seed=0):
     return np.cumsum(velocities_m, 0), np.array(velocities_m, np.float32)
 
 
-def adapt(palms_m, velocities_m, network, sigma_m, hidden=lambda n: False):
+def adapt(palms_m, velocities_m, network, sigma_m, hidden=lambda n: False, embed=None):
     """Drive an adapter with a stand-in for the network. Returns it, its errors, and its coverage of all outcomes."""
     adapter, rng, rows = Adapter(), np.random.default_rng(0), []
     factors = np.tile((sigma_m * (np.arange(1, 31) / 30) ** 1.2)[:, None, None] * np.eye(3), (2, 1, 1, 1))
     for n in range(len(palms_m) - 30):
         adapter.learn(adapter.observe(stamp(n), palms_m[n] * (np.nan if hidden(n) else 1)))
         if not hidden(n):
-            outputs = network(velocities_m[n]), factors, rng.normal(size=(2, 32))
+            outputs = network(velocities_m[n]), factors, embed(velocities_m[n]) if embed else rng.normal(size=(2, 32))
             prediction = Prediction(np.zeros((2, 1, 1)), *outputs, velocities_m[n], np.tile(np.eye(3), (2, 1, 1)))
             offsets_m, spread = adapter.adapt(stamp(n), palms_m[n], np.ones(2, bool), prediction)
             miss_m = palms_m[n + 30] - palms_m[n] - offsets_m[:, -1]
@@ -144,6 +144,18 @@ def test_it_leans_on_damped_velocity_when_the_network_is_worse():
     _, best_m, _ = adapt(*wander(4000), damped, 0.08)
     assert errors_m[:30].mean() > 1.5 * best_m[:30].mean()
     assert errors_m[2000:].mean() < 1.05 * best_m[2000:].mean()
+
+
+def test_adapting_for_a_few_seconds_costs_a_good_forecast_next_to_nothing():
+    """Damped velocity is the best forecast of these palms, so all that brief work can teach is chance."""
+    errors_m = []
+    for seed in range(12):
+        palms_m, velocities_m = wander(180, seed)
+        _, adapted_m, _ = adapt(palms_m, velocities_m, damped, 0.08, embed=lambda v: v)
+        misses_m = palms_m[30:-1] - palms_m[:-31] - damped(velocities_m[:-31])[:, :, -1]
+        errors_m.append([adapted_m[45:150].mean(), np.linalg.norm(misses_m, axis=2)[45:150].mean()])
+    adapted_m, fixed_m = np.mean(errors_m, 0)
+    assert adapted_m < 1.03 * fixed_m
 
 
 @pytest.mark.parametrize("sigma_m", [0.03, 0.2])
