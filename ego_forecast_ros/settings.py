@@ -77,14 +77,14 @@ class RobotSettings:
     """What shapes the outputs that a robot acts on."""
 
     look_ahead_s: float = _setting(0.5, "how far ahead the palms' poses and the occupied space look, up to 1 s")
-    stop_distance_m: float = _setting(0.05, "the speed scale is 0 while the wearer is this near a zone")
-    slow_distance_m: float = _setting(0.15, "the speed scale falls once the wearer may come this near within a second")
+    stop_distance_m: float = _setting(0.15, "the speed scale is 0 while the wearer is this near a zone")
+    slow_distance_m: float = _setting(0.25, "the speed scale is below 1 while the wearer is this near a zone")
     moveit_topic: str = _setting("", "where to send the wearer as a CollisionObject; MoveIt reads /collision_object")
 
     def __post_init__(self) -> None:
         _check_range("look_ahead_s", self.look_ahead_s, 0, MAX_LOOK_AHEAD_S)
         _check_range("stop_distance_m", self.stop_distance_m, 0, MAX_DISTANCE_M)
-        _check_range("slow_distance_m", self.slow_distance_m, 0, MAX_DISTANCE_M)
+        _check_range("slow_distance_m", self.slow_distance_m, self.stop_distance_m, MAX_DISTANCE_M)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class ForecasterSettings(RobotSettings, Transport):
     target_frame: str = _setting("", "the TF frame of the outputs; without pose_topic or marker, TF places the head")
     fixed_frame: str = _setting("", "a TF frame that stands still; by default `odom` above the camera, or the root")
     odom_frame: str = _setting(ODOM_FRAME, "a name for the odometry's own frame, which nothing else may use")
-    publish_tf: bool = _setting(True, "connect odom_frame to the camera in TF")
+    publish_tf: bool = _setting(True, "put the palms on TF, and connect odom_frame to the camera there")
     device: str = _setting(DEFAULT_DEVICE, " or ".join(DEVICES))
     models: str = _setting("", "a trained folder, or an authors' USST .pth, to use in place of shipped weights")
     odometry: str = _setting(ODOMETRIES[0], " or ".join(ODOMETRIES))
