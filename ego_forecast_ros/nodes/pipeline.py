@@ -66,6 +66,7 @@ class Pipeline:
             marker=marker,
             zones=settings.zones,
             adapt=settings.adapt,
+            roll=settings.roll,
         )
         if self.forecaster.workspace:
             self._robot.watch(self.forecaster.workspace)
