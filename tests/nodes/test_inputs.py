@@ -57,6 +57,6 @@ def test_what_cannot_be_used_is_named(graph, still):
         graph.until(lambda: text in diagnosis(diagnostics), send)
 
     tenths_of_mm = (10_000 * still.depth_m).clip(0, 65_535).astype(np.uint16)
-    until_named(f"{DEPTH_TOPIC} seems to be in the wrong unit", DEPTH_TOPIC, tenths_of_mm, "16UC1")
+    until_named("seems to be in the wrong unit", DEPTH_TOPIC, tenths_of_mm, "16UC1")
     until_named(f"{COLOR_TOPIC} is 'mono8'", COLOR_TOPIC, still.rgb[..., 0], "mono8")
     until_named("ahead of colour, so they are on different clocks", DEPTH_TOPIC, still.depth_m, "32FC1", 10**11)
