@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,10 +12,12 @@ from ego_forecast_ros import Forecaster, Frame
 from ego_forecast_ros.cli.main import main
 from ego_forecast_ros.evaluation.datasets.find import open_dataset
 from ego_forecast_ros.geometry.poses import invert, transform
+from ego_forecast_ros.geometry.roll import Roll
+from ego_forecast_ros.recordings.video import read_video
 from ego_forecast_ros.training.labelling.recordings import label_recordings
 from ego_forecast_ros.training.labelling.tracks import blend_tracks, repair_depth
 
-from helpers import BIN, call, stamp, write_video
+from helpers import BIN, call, iou, stamp, write_video
 
 
 def label(frames, folder):
@@ -75,6 +78,15 @@ def test_no_clip_spans_a_break_and_slow_cameras_are_resampled(frames, tmp_path):
     label(recording, tmp_path)
     clips = json.loads((tmp_path / "dataset.json").read_text())["clips"]
     assert [(clip["frames"], clip["split"]) for clip in clips] == [(71, "train"), (70, "val")]
+
+
+def test_a_rolled_cameras_clips_are_upright(rendered, tmp_path):
+    rolled = [Frame(frame.stamp_ns, frame.rgb).turned(Roll(2)) for frame, _ in rendered[:67:3]]
+    label_recordings([rolled], tmp_path, lambda: Forecaster("cpu", roll=Roll(2).name.lower()), review_frames=1)
+    (clip,) = open_dataset(tmp_path).clips("all")
+    frame, truth = rendered[0]
+    assert abs(next(read_video(clip)).rgb.astype(int) - frame.rgb).mean() < 8
+    assert iou(np.load(clip.with_suffix(".npz"))["masks"][0] == 1, cv2.resize(truth.hand_mask, (256, 192)) == 1) > 0.7
 
 
 def test_the_command_labels_colour_alone_and_never_overwrites(frames, tmp_path, capsys):

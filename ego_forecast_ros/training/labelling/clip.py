@@ -10,6 +10,7 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import rescale_px
 from ego_forecast_ros.geometry.poses import transform_each
 from ego_forecast_ros.hands.depth import palms_in_camera
+from ego_forecast_ros.hands.finder import Hands
 from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.masks.head_motion import background_flow
 from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
@@ -25,7 +26,7 @@ HEAD_FLOW_SIZE = (16, 12)
 def label_clip(frames: Sequence[Frame], trackings: Sequence[Tracking]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return the index of the frame to show at each thirtieth of a second, and the labels at those times."""
     size = frames[0].size
-    masks = np.array([tracking.mask_inputs.hands.mask(INPUT_SIZE) for tracking in trackings])
+    masks = np.array([hands_of(tracking).mask(INPUT_SIZE) for tracking in trackings])
     greys = [shrink(cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY), INPUT_SIZE) for frame in frames]
     directions = [(greys[:-1], greys[1:]), (greys[1:], greys[:-1])]
     forward, backward = parallel_map(lambda direction: _dense_flows(*direction), directions)
@@ -51,6 +52,11 @@ def label_clip(frames: Sequence[Frame], trackings: Sequence[Tracking]) -> tuple[
     }
 
 
+def hands_of(tracking: Tracking) -> Hands:
+    assert tracking.mask_inputs, "it must come from an image"
+    return tracking.mask_inputs.hands
+
+
 def _dense_flows(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
     dis: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     dis.setFinestScale(1)
@@ -63,8 +69,10 @@ def _pose_or_nan(tracking: Tracking) -> np.ndarray:
 
 def _head_flow(forward: np.ndarray, masks: np.ndarray, intervals_steps: np.ndarray) -> np.ndarray:
     """The background's flow between consecutive frames, in cells of the segmenter's grid per step."""
-    either_hand = (masks[:-1, None] > 0).astype(np.float32)
-    flow = background_flow(forward.transpose(0, 3, 1, 2), either_hand, HEAD_FLOW_SIZE)
+    # Pooling each frame to the segmenter's grid first costs a fraction of pooling the whole clip at full size.
+    either_hand = np.array([shrink((mask > 0).astype(np.float32), GRID_SIZE) for mask in masks[:-1]])
+    on_grid = np.array([shrink(flow, GRID_SIZE) for flow in forward])
+    flow = background_flow(on_grid.transpose(0, 3, 1, 2), either_hand[:, None], HEAD_FLOW_SIZE)
     cells_per_px = GRID_SIZE[0] / INPUT_SIZE[0]
     flow *= (cells_per_px / intervals_steps)[:, None, None, None]
     return flow

@@ -8,6 +8,7 @@ import numpy as np
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.result import Tracking
+from ego_forecast_ros.training.labelling.clip import hands_of
 
 CANDIDATES_PER_CLIP = 10  # one from each half second or less, since neighbouring frames teach the same
 THUMBNAIL_SIZE = (16, 12)
@@ -38,7 +39,7 @@ class FramePicker:
         doubts = BASE_DOUBT + (_false_hands(trackings) if self._no_hands else _doubts(trackings))
         for span in np.array_split(np.arange(len(frames)), min(CANDIDATES_PER_CLIP, len(frames))):
             index = span[doubts[span].argmax()]
-            thumbnail = shrink(trackings[index].mask_inputs.hands.grey, THUMBNAIL_SIZE).ravel().astype(float)
+            thumbnail = shrink(hands_of(trackings[index]).grey, THUMBNAIL_SIZE).ravel().astype(float)
             colour_only = Frame(frames[index].stamp_ns, frames[index].rgb)
             self._picks.append(Pick(colour_only, trackings[index].hand_mask, doubts[index], thumbnail))
             if len(self._picks) > self._count:
@@ -68,7 +69,7 @@ def _doubts(trackings: Sequence[Tracking]) -> np.ndarray:
     missing = 1 - has_palm.mean(1)
     changes = np.diff(has_palm, axis=0, prepend=has_palm[:1]).any(1)
     near_change = np.convolve(changes, np.ones(FLICKER_FRAMES))[FLICKER_FRAMES // 2 :][: len(trackings)] > 0
-    faint = [_faint_fraction(tracking.mask_inputs.hands.logits) for tracking in trackings]
+    faint = [_faint_fraction(hands_of(tracking).logits) for tracking in trackings]
     return missing + FLICKER_WEIGHT * near_change + faint
 
 

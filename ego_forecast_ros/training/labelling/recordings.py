@@ -15,6 +15,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.evaluation.datasets.labelled import Labelled
 from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
+from ego_forecast_ros.geometry.roll import Roll
 from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.recordings.manifest import Manifest
 from ego_forecast_ros.recordings.provenance import Provenance
@@ -39,8 +40,11 @@ log = logging.getLogger(__name__)
 
 
 class TrackedFrame(NamedTuple):
+    """Both are upright."""
+
     frame: Frame
     tracking: Tracking
+    roll: Roll  # of the camera
 
 
 class Source(NamedTuple):
@@ -112,7 +116,7 @@ def _add_recording(source: Source, forecaster: Forecaster, clip_set: ClipSet, sc
     for clip in prefetch(_cut(progress(source.frames, "frames"), forecaster)):
         is_long_enough = clip[-1].frame.stamp_ns - clip[0].frame.stamp_ns >= MIN_CLIP_S * NS_PER_S
         if is_long_enough or source.no_hands:
-            picker.add_clip(*zip(*clip, strict=True))
+            picker.add_clip([each.frame for each in clip], [each.tracking for each in clip])
         if is_long_enough and not source.no_hands and _shows_a_palm(clip):
             clips_seen += 1
             # Tracking is deterministic, so a resumed recording is cut into the same clips.
@@ -143,8 +147,8 @@ def _report(clip_set: ClipSet, counts: Counter[str]) -> None:
 
 def _cut(recording: Iterable[Frame], forecaster: Forecaster) -> Iterator[Clip]:
     clip: Clip = []
-    for frame in prefetch(map(_downscaled, recording)):
-        tracked = TrackedFrame(frame, forecaster.track(frame))
+    for frame, tracking in forecaster.tracks(map(_downscaled, recording)):
+        tracked = TrackedFrame(frame.turned(tracking.roll), tracking.for_roll(Roll.UPRIGHT), tracking.roll)
         if clip and not _continues(clip, tracked):
             yield clip
             clip = []
@@ -157,7 +161,8 @@ def _continues(clip: Clip, new: TrackedFrame) -> bool:
     """A clip ends when it is long enough, at a gap in time, and where the camera changes or the pose comes or goes."""
     last = clip[-1]
     has_room = new.frame.stamp_ns - clip[0].frame.stamp_ns < MAX_CLIP_S * NS_PER_S
-    same_camera = new.frame.size == last.frame.size and new.frame.intrinsics == last.frame.intrinsics
+    same_lens = new.frame.size == last.frame.size and new.frame.intrinsics == last.frame.intrinsics
+    same_camera = same_lens and new.roll == last.roll
     same_pose_state = (new.tracking.world_T_camera is None) == (last.tracking.world_T_camera is None)
     return has_room and same_camera and same_pose_state and is_contiguous(last.frame.stamp_ns, new.frame.stamp_ns)
 
@@ -178,7 +183,7 @@ def _downscaled(frame: Frame) -> Frame:
 
 def _add_clip(clip: Clip, recording: str, clip_set: ClipSet, scratch: Path) -> Counter[str]:
     """Label a clip and add it to the set. Return its counts of frames."""
-    frames, trackings = zip(*clip, strict=True)
+    frames, trackings, _ = zip(*clip, strict=True)
     frame_indices, labels = label_clip(frames, trackings)
 
     name = clip_set.next_name()
