@@ -223,7 +223,9 @@ def tf_message(parent, child, parent_T_child=None):
 
 
 def edges(tf_messages):
-    return [(edge.header.frame_id, edge.child_frame_id) for message in tf_messages for edge in message.transforms]
+    """All but the palms'."""
+    pairs = [(edge.header.frame_id, edge.child_frame_id) for message in tf_messages for edge in message.transforms]
+    return [(parent, child) for parent, child in pairs if not child.endswith("_palm")]
 
 
 def states(cloud):

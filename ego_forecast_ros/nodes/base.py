@@ -5,7 +5,6 @@ import signal
 import threading
 from collections.abc import Callable
 from dataclasses import fields
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import rclpy
@@ -16,13 +15,13 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.nodes.parameters import ROS_PARAMETERS, from_value, unknown_name
 from ego_forecast_ros.nodes.transport import use_transport_profile
 from ego_forecast_ros.nodes.workers import POLL_S
 from ego_forecast_ros.settings import scoped
 from ego_forecast_ros.support.process import configure_process
 
 STEADY_CLOCK = Clock(clock_type=ClockType.STEADY_TIME)  # housekeeping goes on while simulated time stands still
-ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")  # ROS's own, and their groups
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # the last comes when a terminal or SSH closes
 
 Settings = TypeVar("Settings")
@@ -43,8 +42,7 @@ class BaseNode(Node):
             if given in names:
                 self.undeclare_parameter(given)  # it is declared again below, with its description
             elif given.partition(".")[0] not in ROS_PARAMETERS:
-                (nearest,) = get_close_matches(given, names, n=1, cutoff=0)
-                raise EgoForecastError(f"there is no parameter {given!r}; the nearest is {nearest!r}")
+                raise EgoForecastError(unknown_name("parameter", given, names))
         for field in fields(kind):
             description = field.metadata["description"]
             descriptor = ParameterDescriptor(description=description, read_only=read_only, dynamic_typing=True)
@@ -69,11 +67,7 @@ class BaseNode(Node):
         """Called once, after the last callback."""
 
     def _typed_value(self, name: str, wanted: type[Any]) -> Any:
-        value = self.get_parameter(name).value
-        is_convertible = type(value) is int and wanted in (float, str)  # YAML reads `2` and a serial number as integers
-        if type(value) is not wanted and not is_convertible:
-            raise EgoForecastError(f"{name} must be of type {wanted.__name__}, got {value!r}")
-        return wanted(value)
+        return from_value(name, wanted, self.get_parameter(name).value)
 
 
 def run_node(kind: Callable[[], BaseNode]) -> int:

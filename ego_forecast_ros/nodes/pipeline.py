@@ -28,6 +28,7 @@ from ego_forecast_ros.nodes.problems import Problem, Problems
 from ego_forecast_ros.nodes.profile import SAVE_PERIOD_S, WearerProfile
 from ego_forecast_ros.nodes.publisher import SILENCE, ResultPublisher
 from ego_forecast_ros.nodes.robot import RobotInputs
+from ego_forecast_ros.nodes.tf import Tf
 from ego_forecast_ros.nodes.topics import Topics
 from ego_forecast_ros.nodes.workers import Workers
 from ego_forecast_ros.result import Tracking
@@ -73,8 +74,8 @@ class Pipeline:
 
         self._captures: Mailbox[Capture] = Mailbox()
         self._inputs = CameraInputs(node, resources, settings, self._captures.put)
-        topics = Topics(node, resources)
-        outputs = Outputs(messages, topics, self.forecaster.workspace)
+        topics = Topics(node, resources, settings.moveit_topic)
+        outputs = Outputs(messages, topics, self.forecaster.workspace, settings, node.get_namespace())
         first_place = self._robot.first_place
         self.publisher = ResultPublisher(outputs, topics, self.forecaster.forecast_masks, problems, first_place)
 
@@ -92,8 +93,11 @@ class Pipeline:
             frame = self._robot.place(frame, optical_frame)
             place, in_world = self._robot.name(self.forecaster.track(frame), frame.placement, optical_frame)
             tracking = in_target_frame(in_world, frame.placement)
-            self.publisher.publish(place_in_target(place, frame.placement), frame, tracking, capture.arrived_s)
-            self._send_tf(place, in_world)
+            target_place = place_in_target(place, frame.placement)
+            self.publisher.publish(target_place, frame, tracking, capture.arrived_s)
+            if self._robot.tf and self.publisher.active:
+                self._send_odometry_tf(self._robot.tf, place, in_world)
+                self._robot.tf.send_palms(target_place, tracking)
         self._count(tracking)
 
     def _decode(self, capture: Capture) -> Frame | None:
@@ -111,9 +115,9 @@ class Pipeline:
             self._problems.add(Problem(WARN, "bad image", str(error)))
             return None
 
-    def _send_tf(self, place: Place, tracking: Tracking) -> None:
-        if self._robot.tf and self.publisher.active:
-            conflict = self._robot.tf.send(place, tracking)
+    def _send_odometry_tf(self, tf: Tf, place: Place, tracking: Tracking) -> None:
+        if self._robot.locator.own_world:
+            conflict = tf.send(place, tracking)
             if conflict:
                 self._problems.add(conflict)
 

@@ -46,7 +46,7 @@ class RobotInputs:
         if TFMessage is None:
             node.get_logger().warning("tf2_msgs is not installed, so there is no TF")
         else:
-            self.tf = Tf(node, resources, self.tree, self.locator.buffer, has_odometry and settings.publish_tf)
+            self.tf = Tf(node, resources, self.tree, self.locator.buffer, settings.publish_tf)
         self._odometry_frame = OdometryFrame(marker, self.tree, self.tf, default_odom) if has_odometry else None
         self._poses = None
         if poses:

@@ -1,4 +1,4 @@
-"""Listen to the TF that others publish, and add the odometry's edges where they fit."""
+"""Listen to the TF that others publish, and add the odometry's and the palms' edges where they fit."""
 
 import time
 from collections import deque
@@ -14,6 +14,7 @@ from ego_forecast_ros.head.tf_buffer import TfBuffer
 from ego_forecast_ros.messages.build import WARN
 from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import Place
+from ego_forecast_ros.messages.palms import palm_frames, palm_transforms
 from ego_forecast_ros.messages.transforms import add_transform, transforms
 from ego_forecast_ros.messages.typestore import STORE
 from ego_forecast_ros.nodes.messages import STATIC_QOS, TFMessage, messages
@@ -40,6 +41,7 @@ class Tf:
         self._moving_heard_s: dict[str, float] = {}  # by child
         self._sent: deque[tuple[Any, ...]] = deque(maxlen=REMEMBERED_EDGES)
         self._publisher = None
+        self._palm_frames = palm_frames(node.get_namespace())
 
         group = PolledGroup()
         self._static = node.create_subscription(
@@ -77,10 +79,21 @@ class Tf:
         edges = transforms(messages, self._tree, place, tracking)
         if not edges:
             return _left_out(place.odom, place.optical)
-        self._sent.extend(map(_identity, edges))
-        self._publisher.publish(TFMessage(transforms=edges))
+        self._publish(edges)
         is_anchored = place.world != place.odom
         return _left_out(place.world, place.odom) if is_anchored and len(edges) == 1 else None
+
+    def send_palms(self, place: Place, tracking: Tracking) -> None:
+        """Publish the palms below the outputs' frame, unless another node has already placed them."""
+        if self._publisher and self.has_settled() and not tracking.trajectories.faults:
+            header = messages.header(place.stamp_ns, place.world)
+            edges = palm_transforms(messages, header, self._palm_frames, tracking.palms_m)
+            self._publish([edge for edge in edges if self._tree.parent(edge.child_frame_id) is None])
+
+    def _publish(self, edges: list[Any]) -> None:
+        if self._publisher and edges:
+            self._sent.extend(map(_identity, edges))
+            self._publisher.publish(TFMessage(transforms=edges))
 
     def _on_static(self, message: Any) -> None:
         self._tree.add_message(message)
@@ -95,8 +108,8 @@ class Tf:
         now_s = time.monotonic()
         for stamped in message.transforms:
             parent, child = frame_names(stamped)
-            is_ours = self._tree.odom_frame in (parent, child) and _identity(stamped) in self._sent
-            if not is_ours:
+            may_be_ours = self._tree.odom_frame in (parent, child) or child in self._palm_frames
+            if not (may_be_ours and _identity(stamped) in self._sent):
                 self._tree.add_moving(parent, child)
                 self._moving_heard_s[child] = now_s
                 add_transform(self._buffer, stamped, is_static=False)

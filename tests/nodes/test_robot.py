@@ -89,16 +89,13 @@ def test_a_marker_gives_the_robots_frame_and_the_examples_use_it(graph, tmp_path
     assert {cloud.header.frame_id for cloud in clouds} == {"ego_odom"}
     assert {marker.action for marker in drawn} == {Marker.DELETE}
     graph.until(
-        lambda: scales[-1].data == 1 and drawn[-1].action == Marker.ADD and tf and len(tf[-1].transforms) == 2,
+        lambda: scales[-1].data == 1 and drawn[-1].action == Marker.ADD and ("robot", "ego_odom") in edges(tf),
         live(marked),
     )
     at = drawn[-1].pose.position
     assert drawn[-1].header.frame_id == "robot"
     assert_allclose([at.x, at.y, at.z], truth.palms_m[int(drawn[-1].ns == "right")], atol=0.02)
-    assert [(e.header.frame_id, e.child_frame_id) for e in tf[-1].transforms] == [
-        ("ego_odom", "camera_link"),
-        ("robot", "ego_odom"),
-    ]
+    assert edges(tf)[-2:] == [("ego_odom", "camera_link"), ("robot", "ego_odom")]
     graph.until(lambda: scales[-1].data < 1 and drawn[-1].action == Marker.DELETE)
 
 
