@@ -9,6 +9,7 @@ from ego_forecast_ros.cli import arguments
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.recordings.interrupts import stopping_gracefully
 from ego_forecast_ros.recordings.jobs import Job
+from ego_forecast_ros.recordings.live import names
 
 SUMMARY = "write a recording's forecasts, overlay video and output topics"
 log = logging.getLogger(__name__)
@@ -19,9 +20,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_reading_options(parser)
     arguments.add_axes_option(parser)
     arguments.add_forecasting_options(parser)
-    arguments.add_recordings(parser, f"{arguments.RECORDINGS_HELP}; or logs of tracked hands")
+    # As text, because a `Path` would drop one of a URL's slashes.
+    description = f"{arguments.RECORDINGS_HELP}; logs of tracked hands; or one live source: {names.HELP}"
+    parser.add_argument("recordings", nargs="+", metavar="recording", help=description)
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", required=True, help="several recordings each get a folder in it"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="several recordings each get a folder in it; optional with --show on a live source",
     )
     parser.add_argument("--zones", type=Path, metavar="YAML", help="boxes, spheres and capsules to watch")
     arguments.add_show_option(parser)
@@ -35,8 +41,14 @@ def run(args: Namespace) -> None:
         raise EgoForecastError("--show works only on this machine, and not with --cluster")
     if args.zones:
         read_zones(args.zones)  # a bad file fails once, before any work
-    jobs = arguments.jobs_from_arguments(args, args.recordings)
-    run_jobs(jobs, _out_dirs(args.recordings, args.out), args.show)
+    live = next(filter(None, map(names.live_source, args.recordings)), None)
+    if live:
+        _run_live(live, args)
+    elif args.out is None:
+        raise EgoForecastError("--out DIR is required")
+    else:
+        paths = list(map(Path, args.recordings))
+        run_jobs(arguments.jobs_from_arguments(args, paths), _out_dirs(paths, args.out), args.show)
 
 
 def run_jobs(jobs: Sequence[Job], out_dirs: Sequence[Path], show: bool) -> None:
@@ -52,6 +64,20 @@ def run_jobs(jobs: Sequence[Job], out_dirs: Sequence[Path], show: bool) -> None:
             tasks.append((job, folder, show))
     with stopping_gracefully():
         raise_failures(run_all(run_job, tasks))
+
+
+def _run_live(source: names.LiveSource, args: Namespace) -> None:
+    from ego_forecast_ros.recordings.results.live import run_live
+
+    if len(args.recordings) > 1 or "cluster" in args:
+        raise EgoForecastError(f"{source.name} is live, so it must be run alone, and without --cluster")
+    if not (args.out or args.show):
+        raise EgoForecastError(f"add --show to watch {source.name}, or --out DIR to keep its results")
+    (job,) = arguments.jobs_from_arguments(args, [Path(source.kind)])
+    if job.target_frame or job.fixed_frame or job.pose_topic or job.pose_mount:
+        raise EgoForecastError(f"{source.name} has no TF or pose topics; use --marker, or the ROS node")
+    with stopping_gracefully(is_normal_end=True):
+        run_live(job, source, args.out, args.show)
 
 
 def _out_dirs(recordings: Sequence[Path], out: Path) -> list[Path]:

@@ -51,8 +51,11 @@ def termination_as_ctrl_c() -> Iterator[None]:
 
 
 @contextmanager
-def stopping_gracefully() -> Iterator[None]:
-    """The first Ctrl-C only sets `interrupted`, and becomes a KeyboardInterrupt at the end. A second raises at once."""
+def stopping_gracefully(is_normal_end: bool = False) -> Iterator[None]:
+    """The first Ctrl-C only sets `interrupted`, and a second raises at once.
+
+    The first becomes a KeyboardInterrupt at the end, unless it `is_normal_end`, as for a live camera.
+    """
     from multiprocessing import RawValue
 
     global _stop_flag
@@ -72,7 +75,7 @@ def stopping_gracefully() -> Iterator[None]:
     try:
         with _handling(signal.SIGINT, on_ctrl_c):
             yield
-        if interrupted():
+        if interrupted() and not is_normal_end:
             raise KeyboardInterrupt
     finally:
         _stop_flag = SimpleNamespace(value=False)

@@ -28,17 +28,17 @@ def run_job(job: Job, folder: OutputFolder, show: bool) -> None:
             raise EgoForecastError(f"{job.recording} is a log, which has no images to --show")
         replay = LogReplay(job)
         log.info("%s", replay.forecaster)
-        trackings = _Reading(replay, replay.report)
-        _write(partial(run_tracked, replay.forecaster.workspace, job.with_progress(trackings)), trackings, folder)
+        trackings = Reading(replay, replay.report)
+        write_folder(partial(run_tracked, replay.forecaster.workspace, job.with_progress(trackings)), trackings, folder)
         return
     recording = job.open()
-    frames = _Reading(recording, recording.report)
+    frames = Reading(recording, recording.report)
     forecaster = job.forecaster()
     log.info("%s", forecaster)
-    _write(partial(run, forecaster, job.with_progress(frames), show=show), frames, folder)
+    write_folder(partial(run, forecaster, job.with_progress(frames), show=show), frames, folder)
 
 
-def _write(write_into: Callable[[Path], None], reading: "_Reading[Any]", folder: OutputFolder) -> None:
+def write_folder(write_into: Callable[[Path], None], reading: "Reading[Any]", folder: OutputFolder) -> None:
     """If writing fails, as on a full disk, nothing is kept, because the files may be cut short."""
     try:
         with folder.staging() as staging:
@@ -54,10 +54,11 @@ def _write(write_into: Callable[[Path], None], reading: "_Reading[Any]", folder:
         raise reading.error
 
 
-class _Reading(Generic[Item]):
+class Reading(Generic[Item]):
     """A recording's frames. An error in reading ends them quietly, so that the results so far are closed and kept."""
 
-    def __init__(self, recording: Iterable[Item], report: Report) -> None:
+    def __init__(self, recording: Iterable[Item], report: Report, is_repeatable: bool = True) -> None:
+        self._is_repeatable = is_repeatable
         self._recording = recording
         self.report = report
         self.is_complete = False
@@ -68,5 +69,9 @@ class _Reading(Generic[Item]):
             yield from self._recording
         except (EgoForecastError, OSError) as error:
             self.error = error
+            if not self._is_repeatable:
+                self.report.notes.append(str(error))
+                self.report.partial = True
+                self.is_complete = True
         else:
             self.is_complete = True

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import count
@@ -18,6 +19,7 @@ from ego_forecast_ros.forecaster import Forecaster
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.messages.placing import in_target_frame
 from ego_forecast_ros.recordings.bags.writer import BagFile
+from ego_forecast_ros.recordings.pacing import paced
 from ego_forecast_ros.recordings.results import table
 from ego_forecast_ros.recordings.results.arrays import ArrayFile
 from ego_forecast_ros.recordings.results.faults import FaultTable
@@ -27,7 +29,6 @@ from ego_forecast_ros.recordings.results.zones import ZoneTable
 from ego_forecast_ros.recordings.tum import tum_line
 from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.support.files import refuse_existing
-from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
 from ego_forecast_ros.workspace.zones import Workspace
 
 VIDEO_NAME = "overlay.mp4"
@@ -38,6 +39,7 @@ FAULTS_NAME = "faults.csv"
 ZONES_NAME = "zones.csv"  # written only when there are zones
 BAG_NAME = "bag"
 FILE_NAMES = (VIDEO_NAME, ARRAYS_NAME, TABLE_NAME, POSES_NAME, FAULTS_NAME, ZONES_NAME, BAG_NAME)
+MAX_UNWRITTEN = 3  # results; enough to even out the frames that also get drawings
 log = logging.getLogger(__name__)
 
 
@@ -47,10 +49,12 @@ def next_demo_dir() -> Path:
 
 
 def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path, show: bool = False) -> None:
+    write_results(forecaster, forecaster.steps(paced(frames) if show else frames), out_dir, show)
+
+
+def write_results(forecaster: Forecaster, steps: Iterable[tuple[Frame, Result]], out_dir: Path, show: bool) -> None:
     """Write FILE_NAMES. However the run ends, the files are closed on the frames that were finished."""
     refuse_existing(*(out_dir / name for name in FILE_NAMES))
-    if show:
-        frames = _paced(frames)
     frame_count = 0
     with_hands = 0
     with_forecasts = 0
@@ -59,17 +63,16 @@ def run(forecaster: Forecaster, frames: Iterable[Frame], out_dir: Path, show: bo
         writers = _Writers(forecaster, out_dir, show, stack)
         # Each result is written in a second thread while the next is computed.
         pool = stack.enter_context(ThreadPoolExecutor(1))
-        writing: Future[None] | None = None
-        for frame in frames:
-            result = forecaster.step(frame)
-            if writing:
-                writing.result()
-            writing = pool.submit(writers.add, frame, result)
+        writing: deque[Future[None]] = deque()
+        for frame, result in steps:
+            if len(writing) == MAX_UNWRITTEN:
+                writing.popleft().result()
+            writing.append(pool.submit(writers.add, frame, result))
             frame_count += 1
             with_hands += bool(np.isfinite(result.palms_px).any())
             with_forecasts += bool(np.isfinite(result.trajectories.positions_m).any())
-        if writing:
-            writing.result()
+        for write in writing:
+            write.result()
     elapsed_s = time.monotonic() - started_s
     log.info("%d frames in %.1f s: hands in %d, 3D forecasts in %d", frame_count, elapsed_s, with_hands, with_forecasts)
 
@@ -133,18 +136,3 @@ class _Writers:
     def _add_to_video(self, pictures: list[StampedPicture]) -> None:
         for stamp_ns, picture in pictures:
             self._video.add(stamp_ns, picture)
-
-
-def _paced(frames: Iterable[Frame]) -> Iterator[Frame]:
-    """Yield the frames at the pace of their stamps. Long gaps are shortened, and lost time is not made up."""
-    due_s = time.monotonic()
-    previous_ns = None
-    for frame in frames:
-        if previous_ns is not None:
-            interval_s = (frame.stamp_ns - previous_ns) / NS_PER_S
-            due_s += min(max(interval_s, 0), MAX_GAP_S)
-        previous_ns = frame.stamp_ns
-        now_s = time.monotonic()
-        due_s = max(due_s, now_s)
-        time.sleep(due_s - now_s)
-        yield frame

@@ -1,0 +1,1 @@
+"""Cameras and streams that run in real time, without ROS."""
