@@ -23,7 +23,7 @@ from launch_ros.actions import Node
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.overrides import ANY_NODE, Override, read_parameter_file, resolve, typed_arguments
 from ego_forecast_ros.nodes.parameters import unknown_name
-from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, PROFILE, transport_environment
+from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, transport_environment
 from ego_forecast_ros.settings import FORECASTER_NAME, ForecasterSettings, RecorderSettings, odometry_frame, scoped
 
 PACKAGE = "ego_forecast"
@@ -157,7 +157,9 @@ def _note_typos(overrides: Sequence[Override], values: Values) -> list[LogInfo]:
 
 def _check_respawn(values: Values) -> None:
     forecaster = values["forecaster"]
-    has_fixed_world = any(forecaster[name] for name in ("marker", "pose_topic", "target_frame"))
+    odom_frame = odometry_frame(values["launch"]["namespace"], forecaster["odom_frame"])
+    has_target = forecaster["target_frame"].lstrip("/") not in ("", odom_frame)
+    has_fixed_world = has_target or forecaster["marker"] or forecaster["pose_topic"]
     if values["launch"]["respawn"] and forecaster["zones"] and not has_fixed_world:
         raise EgoForecastError(
             "respawn would move the zones to wherever the camera then is; set target_frame, marker or pose_topic"
@@ -169,7 +171,7 @@ def _node(spec: NodeSpec, values: Values, stop_ours: EmitEvent) -> Node:
     settings = values[spec.name]
     respawn = values["launch"]["respawn"]
     stops_the_rest = not respawn or (spec.is_essential and not spec.may_respawn)
-    profile = NETWORK_PROFILE if values["forecaster"]["compressed"] or settings.get("compressed") else PROFILE
+    is_remote = values["forecaster"]["compressed"] or settings.get("compressed")
     # JSON quotes all text. In launch_ros's own YAML, rcl would take the serial 036522072529 for a number.
     rules = [f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
     return Node(
@@ -177,7 +179,7 @@ def _node(spec: NodeSpec, values: Values, stop_ours: EmitEvent) -> Node:
         executable=f"ego_{spec.name}",
         namespace=values["launch"]["namespace"],
         ros_arguments=[word for rule in rules for word in ("-p", rule)],
-        additional_env=transport_environment(profile),
+        additional_env=transport_environment(NETWORK_PROFILE) if is_remote else {},  # or the node chooses its own
         output="screen",
         respawn=respawn and spec.may_respawn,
         respawn_delay=RESPAWN_DELAY_S,
