@@ -9,9 +9,9 @@
     # how far ahead the palms' poses and the occupied space look, up to 1 s
     look_ahead_s: 0.5
     # the speed scale is 0 while the wearer is this near a zone
-    stop_distance_m: 0.05
-    # the speed scale falls once the wearer may come this near within a second
-    slow_distance_m: 0.15
+    stop_distance_m: 0.15
+    # the speed scale is below 1 while the wearer is this near a zone
+    slow_distance_m: 0.25
     # where to send the wearer as a CollisionObject; MoveIt reads /collision_object
     moveit_topic: ""
     # whose topic names to use: default, realsense, d435, d455, d405, orbbec, zed, oak
@@ -28,7 +28,7 @@
     fixed_frame: ""
     # a name for the odometry's own frame, which nothing else may use
     odom_frame: "ego_odom"
-    # connect odom_frame to the camera in TF
+    # put the palms on TF, and connect odom_frame to the camera there
     publish_tf: true
     # auto or cpu or cuda
     device: "auto"
