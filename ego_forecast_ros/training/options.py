@@ -32,6 +32,7 @@ class Options:
     head_motion: str | None = None
     adversarial_masks: bool = False
     prune: bool = False
+    axes: str | None = None  # of logs of tracked hands
 
     def check(self, preset: str) -> None:
         """Refuse options that would have no effect on this model."""
@@ -48,6 +49,7 @@ class Options:
             "head_motion": self.model == "egogan" and (paper or self.head_motion != "given"),
             "adversarial_masks": self.model == "egogan",
             "prune": self.model == "segmenter",
+            "axes": self.model == "usst" and not paper,
         }
         for name, applicable in applies.items():
             if getattr(self, name) and not applicable:

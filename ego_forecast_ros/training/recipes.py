@@ -30,7 +30,7 @@ def train(options: Options) -> None:
         raise EgoForecastError(f'training needs {", ".join(missing)}; run `pip install ".[train]"` in the checkout')
     if (options.out / f"{options.model}.json").exists():
         raise EgoForecastError(f"{options.out} already holds a trained {options.model}; choose another --out")
-    dataset = open_dataset(options.data)
+    dataset = open_dataset(options.data, options.axes)
     start = _starting_weights(options)
     preset = start.preset if start else (options.preset or PRESETS[0])
     options.check(preset)
