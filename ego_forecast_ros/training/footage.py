@@ -51,10 +51,16 @@ class FootageWriter:
         self._files = {name: stack.enter_context((folder / name).open("xb")) for name in FILE_NAMES}
         self._moving_average = MovingAverage()
         self._previous_ns: int | None = None
+        self._shift_ns = 0
         self._count = 0
+
+    def end_clip(self) -> None:
+        """Keep the next frame apart from the last one, by moving every later stamp on."""
+        self._shift_ns += NS_PER_S
 
     def add(self, stamp_ns: int, features: np.ndarray | None, **fields: np.ndarray | None) -> None:
         """`features` are from `frame_features`, or None throughout for a log. ROW's other fields default to NaN."""
+        stamp_ns += self._shift_ns
         average = None if features is None else self._moving_average.step(stamp_ns, features)
         if self._previous_ns is not None and 0 < stamp_ns - self._previous_ns < NS_PER_S / MAX_FRAMES_PER_S:
             return

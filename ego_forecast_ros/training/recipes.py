@@ -25,9 +25,7 @@ RECIPES = {
 
 def train(options: Options) -> None:
     """Train one model into a folder, resuming from a checkpoint there. Finished weights are never replaced."""
-    missing = [module for module in REQUIRED if not find_spec(module)]
-    if missing:
-        raise EgoForecastError(f'training needs {", ".join(missing)}; run `pip install ".[train]"` in the checkout')
+    require_training_packages()
     if (options.out / f"{options.model}.json").exists():
         raise EgoForecastError(f"{options.out} already holds a trained {options.model}; choose another --out")
     dataset = open_dataset(options.data, options.axes)
@@ -40,6 +38,12 @@ def train(options: Options) -> None:
     recipe = getattr(import_module(f"{__package__}.{module}"), function)
     with torch_session(options.seed):
         recipe(Run(options, dataset, start))
+
+
+def require_training_packages() -> None:
+    missing = [module for module in REQUIRED if not find_spec(module)]
+    if missing:
+        raise EgoForecastError(f'training needs {", ".join(missing)}; run `pip install ".[train]"` in the checkout')
 
 
 def _starting_weights(options: Options) -> Weights | None:

@@ -1,0 +1,1 @@
+"""`ego-forecast learn`: from a site's unlabelled recordings to better forecasters."""
