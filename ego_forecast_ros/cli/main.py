@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ego_forecast_ros.cli import bench, demo, doctor, evaluate, label, marker, run, teach, train
+from ego_forecast_ros.cli import bench, demo, doctor, evaluate, label, learn, marker, run, teach, train
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.recordings.interrupts import termination_as_ctrl_c
 
@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": demo,
     "run": run,
     "evaluate": evaluate,
+    "learn": learn,
     "label": label,
     "train": train,
     "teach": teach,
