@@ -18,6 +18,7 @@ from ego_forecast_ros.nodes.health import Health, Status
 from ego_forecast_ros.nodes.pipeline import Pipeline
 from ego_forecast_ros.nodes.problems import Problem
 from ego_forecast_ros.nodes.services import Services
+from ego_forecast_ros.nodes.transport import receiver_profile, use_transport_profile
 from ego_forecast_ros.settings import FORECASTER_NAME, ForecasterSettings
 
 REPORT_PERIOD_S = 1.0
@@ -162,6 +163,7 @@ def main() -> int:
     # A `paper` model's threads must leave a core for the trajectories.
     half_the_cores = max((os.cpu_count() or 1) // 2, 1)
     os.environ.setdefault("OMP_NUM_THREADS", str(half_the_cores))
+    use_transport_profile(receiver_profile())
     return run_node(ForecasterNode)
 
 

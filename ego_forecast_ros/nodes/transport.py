@@ -14,6 +14,10 @@ def _has_fast_dds_3() -> bool:
 
 
 PROFILE = Path(__file__).with_name("fastdds.xml")
+RECEIVER_PROFILE = PROFILE.with_name("fastdds_receiver.xml")
+LOCALHOST_RECEIVER_PROFILE = PROFILE.with_name("fastdds_receiver_localhost.xml")
+SOCKET_BUFFER_BYTES = 4 * 2**20  # what those two ask for
+SOCKET_BUFFER_LIMIT = Path("/proc/sys/net/core/rmem_max")
 # The first variable is the installed version's. Fast DDS 2 ignores the other, and under 3 it draws a warning.
 if _has_fast_dds_3():
     NETWORK_PROFILE = PROFILE.with_name("fastdds3_network.xml")
@@ -30,10 +34,23 @@ def transport_environment(profile: Path) -> dict[str, str]:
     has_file = any(Path(name).exists() for name in DEFAULT_PROFILE_FILES)
     if has_variable or has_file:
         return {}
-    if os.environ.get("ROS_LOCALHOST_ONLY") == "1" or os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST":
+    if profile == NETWORK_PROFILE and _is_held_to_this_host():
         profile = PROFILE  # the network profile's own UDP transport would not be held to this host
     return {PROFILE_VARIABLES[0]: str(profile)}
 
 
-def use_transport_profile() -> None:
-    os.environ.update(transport_environment(PROFILE))
+def receiver_profile() -> Path:
+    """The profile for taking images from a driver that may have none. With a small socket buffer, UDP is no help."""
+    if not SOCKET_BUFFER_LIMIT.exists() or int(SOCKET_BUFFER_LIMIT.read_text()) < SOCKET_BUFFER_BYTES:
+        return PROFILE
+    if not _is_held_to_this_host():
+        return RECEIVER_PROFILE
+    return PROFILE if os.environ.get("ROS_STATIC_PEERS") else LOCALHOST_RECEIVER_PROFILE
+
+
+def use_transport_profile(profile: Path = PROFILE) -> None:
+    os.environ.update(transport_environment(profile))
+
+
+def _is_held_to_this_host() -> bool:
+    return os.environ.get("ROS_LOCALHOST_ONLY") == "1" or os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"

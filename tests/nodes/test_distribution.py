@@ -11,12 +11,14 @@ from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.msg import Transition
 from std_srvs.srv import Trigger
 
+from ego_forecast_ros.nodes import transport
 from ego_forecast_ros.nodes.source import SETTLE_S
 from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, PROFILE, PROFILE_VARIABLES, use_transport_profile
 
 from helpers import write_folder
 from ros_support import ZONES, endless, zone_states
 
+PROFILES = [PROFILE, NETWORK_PROFILE, transport.RECEIVER_PROFILE, transport.LOCALHOST_RECEIVER_PROFILE]
 # Fast DDS only logs a bad profile, and goes on without it.
 COMPLAINT = re.compile("XMLPARSER|PROFILES_FILE|deprecated", re.IGNORECASE)
 
@@ -30,12 +32,12 @@ def create_a_node(profile):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("profile", [PROFILE, NETWORK_PROFILE], ids=["local", "network"])
+@pytest.mark.parametrize("profile", PROFILES, ids=lambda path: path.stem)
 def test_fast_dds_loads_a_profile_without_a_warning(profile, tmp_path):
     # The network profile has a UDP transport of its own, which this copy holds to the loopback interface.
     loopback = "<type>UDPv4</type><interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
     copy = tmp_path / "profile.xml"
-    copy.write_text(profile.read_text().replace("<type>UDPv4</type>", loopback))
+    copy.write_text(profile.read_text().replace("<type>UDPv4</type>", loopback, int(profile == NETWORK_PROFILE)))
     assert not COMPLAINT.search(create_a_node(copy))
 
 
@@ -44,7 +46,7 @@ def test_fast_dds_really_reads_the_variable_that_we_set(tmp_path):
     assert "XMLPARSER" in create_a_node(tmp_path / "broken.xml")
 
 
-@pytest.mark.parametrize("profile", [PROFILE, NETWORK_PROFILE], ids=["local", "network"])
+@pytest.mark.parametrize("profile", PROFILES, ids=lambda path: path.stem)
 def test_a_profile_announces_a_node_before_a_source_stops_waiting(profile):
     seconds, nanoseconds = (int(part.text) for part in ElementTree.parse(profile).find(".//{*}leaseAnnouncement"))
     assert 0 < seconds + nanoseconds / 1e9 <= SETTLE_S
@@ -65,6 +67,23 @@ def test_the_transport_profile_yields_to_the_users(monkeypatch):
     os.environ.clear()
     use_transport_profile()
     assert os.environ == {PROFILE_VARIABLES[0]: str(PROFILE)}
+
+
+@pytest.mark.parametrize(
+    ("limit", "environment", "profile"),
+    [
+        (212992, {}, PROFILE),
+        (4194304, {}, transport.RECEIVER_PROFILE),
+        (4194304, {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}, transport.LOCALHOST_RECEIVER_PROFILE),
+        (4194304, {"ROS_LOCALHOST_ONLY": "1"}, transport.LOCALHOST_RECEIVER_PROFILE),
+        (4194304, {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "robot"}, PROFILE),
+    ],
+)
+def test_images_come_by_udp_only_where_a_socket_can_hold_them(monkeypatch, tmp_path, limit, environment, profile):
+    (tmp_path / "rmem_max").write_text(f"{limit}\n")
+    monkeypatch.setattr(transport, "SOCKET_BUFFER_LIMIT", tmp_path / "rmem_max")
+    monkeypatch.setattr(os, "environ", environment)
+    assert transport.transport_environment(transport.receiver_profile()) == {PROFILE_VARIABLES[0]: str(profile)}
 
 
 def test_a_player_and_the_forecaster_go_through_a_whole_life(graph, still, far_zone, tmp_path):
