@@ -17,6 +17,7 @@ MIN_FAR_TO_NEAR = 1.2  # a flatter image may be a wall or a cover, at any distan
 # Where the nearest surfaces may be. At 0.1 mm to the unit, hands seem to be 3 m away or more.
 MIN_NEAR_M = 0.07
 MAX_NEAR_M = 2.5
+MAX_DISTANT_M = 20  # up to here it may instead be a distant view; no head camera's depth reaches further
 MIN_FLOAT_MILLIMETRES = 150  # smaller values may well be centimetres
 VOTES_TO_SETTLE = 15  # half a second at 30 Hz
 NOTHING_NEAR = (
@@ -63,7 +64,7 @@ class DepthUnit:
         if winner is None:
             raise DepthUnitError(
                 f"{self._stream} seems to be in the wrong unit: at {depth.unit_m:g} m to the unit, the nearest things "
-                f"in view are {near * depth.unit_m:.3g} m away, not {MIN_NEAR_M} to {MAX_NEAR_M} m; {self._fix}. "
+                f"in view are {near * depth.unit_m:.3g} m away, not {MIN_NEAR_M} to {MAX_DISTANT_M} m; {self._fix}. "
                 "If the unit is right, bring a hand into view"
             )
         return winner
@@ -108,9 +109,9 @@ def _near_and_far(samples: np.ndarray) -> tuple[float, float]:
 
 def _only_unit_m(near: float, depth: RawDepth) -> float | None:
     """Integers are never converted, because sensors count in 0.1, 0.2 and 0.25 mm, which look alike."""
-    if MIN_NEAR_M <= near * depth.unit_m <= MAX_NEAR_M:
+    if MIN_NEAR_M <= near * depth.unit_m <= MAX_DISTANT_M:
         return depth.unit_m
     is_float = depth.samples.dtype.kind == "f"
-    if is_float and MIN_FLOAT_MILLIMETRES <= near <= MAX_NEAR_M / MILLIMETRE_M:
+    if is_float and MIN_FLOAT_MILLIMETRES <= near <= MAX_DISTANT_M / MILLIMETRE_M:
         return MILLIMETRE_M
     return None

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.head.locator import Locator
+from ego_forecast_ros.images.depth_unit import NearViewCheck
 from ego_forecast_ros.recordings.bags.locating import placed_without_tf
 from ego_forecast_ros.recordings.bags.storage import is_bag
 from ego_forecast_ros.recordings.folder import read_folder
@@ -27,6 +28,7 @@ class Recording(Iterator[Frame]):
     def __init__(self, frames: Iterator[Frame], report: Report) -> None:
         self.report = report
         self._frames = frames
+        self._near_view = NearViewCheck()
         self._peeked = self._read()  # so that an unreadable recording fails when it is opened
 
     def __next__(self) -> Frame:
@@ -44,6 +46,9 @@ class Recording(Iterator[Frame]):
         frame = next(self._frames, None)
         if frame is None:
             self.report.finish()
+            self._near_view.finish(self.report.name)
+        elif frame.depth_m is not None:
+            self._near_view.doubts(frame.depth_m)
         return frame
 
 

@@ -129,15 +129,16 @@ def test_float_depth_gives_metres_and_one_odd_frame_changes_nothing(record, unit
     [("16UC1", "u2", 10_000), ("16UC1", "u2", 100), ("16UC1", "u2", 1), ("32FC1", "f4", 100)],
 )
 def test_depth_in_an_uncertain_unit_is_refused(record, encoding, dtype, units_per_m):
-    with pytest.raises(EgoForecastError, match=f"{DEPTH_TOPIC} seems to be in the wrong unit.*millimetres"):
-        record(with_image(DEPTH_TOPIC, encoding, lambda n: (units_per_m * SLOPE_M).astype(dtype)))
+    with pytest.raises(EgoForecastError, match=r"depth.* seems to be in the wrong unit.*millimetres"):
+        list(record(with_image(DEPTH_TOPIC, encoding, lambda n: (units_per_m * SLOPE_M).astype(dtype))))
 
 
-def test_a_recording_may_begin_with_a_flat_wall_or_a_distant_view(record):
+@pytest.mark.parametrize(("encoding", "dtype"), [("16UC1", "u2"), ("32FC1", "f4")])
+def test_a_recording_may_begin_with_a_flat_wall_or_a_distant_view(record, encoding, dtype):
     depths_m = [0 * SLOPE_M + 8] + [10 * SLOPE_M] * 31 + [SLOPE_M] * 8
-    read = list(record(with_image(DEPTH_TOPIC, "16UC1", lambda n: depth_to_mm(depths_m[n])), FRAMES))
-    assert_same_depth(read[0].depth_m, depths_m[0])
-    assert_same_depth(read[-1].depth_m, SLOPE_M)
+    recording = record(with_image(DEPTH_TOPIC, encoding, lambda n: depth_to_mm(depths_m[n]).astype(dtype)), FRAMES)
+    assert_same_depth([frame.depth_m for frame in recording], depths_m)
+    assert not recording.report.partial
 
 
 @pytest.mark.parametrize("stamps_of", [lambda n: (0, 0), lambda n: (77, 77), lambda n: (stamp(n + 900), 0)])

@@ -110,7 +110,7 @@ def test_a_fisheye_lens_is_kept(tmp_path):
 )
 def test_a_bad_camera_file_is_refused_by_name(tmp_path, change, message):
     with pytest.raises(EgoForecastError, match=message):
-        open_recording(write(tmp_path, camera=CAMERA | change))
+        list(open_recording(write(tmp_path, camera=CAMERA | change)))
 
 
 def test_names_with_two_changing_numbers_are_refused(tmp_path):
