@@ -1,7 +1,9 @@
 """The forecaster node's output topics and TF, written to a bag."""
 
+from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ego_forecast_ros.frame import Frame
@@ -21,6 +23,8 @@ from ego_forecast_ros.workspace.zones import Workspace
 
 DRAWING_TOPICS = ("left/path", "right/path", "markers", "points", "overlay")
 DRAWING_PERIOD_NS = NS_PER_S // 16  # just under two frames at 30 Hz, which thins the drawings to 15 Hz
+# A hand mask comes from a grid of 64x48, so more pixels add no detail. At 1080p they would be half of all the writing.
+MAX_MASK_SIDE_PX = 640
 
 
 class TopicRecorder:
@@ -48,7 +52,7 @@ class TopicRecorder:
             mount = messages.transform(messages.header(place.stamp_ns, CAMERA_FRAME), OPTICAL_FRAME, BODY_T_OPTICAL)
             self._write_transforms("/tf_static", [mount])
         self._write_transforms("/tf", transforms(messages, self._tree, world_place, in_world))
-        self._outputs.send_tracking(place, frame, result)
+        self._outputs.send_tracking(place, frame, _with_small_mask(result))
         self._outputs.send_masks(place, frame, result)
         if self._is_drawing:
             self._outputs.send_drawings(place, frame, result)
@@ -64,6 +68,13 @@ class TopicRecorder:
     def _write_transforms(self, topic: str, stamped: list[Any]) -> None:
         if stamped:
             self._bag.write(topic, self._logged_ns, messages.make("tf2_msgs/TFMessage", transforms=stamped))
+
+
+def _with_small_mask(result: Result) -> Result:
+    scale = MAX_MASK_SIDE_PX / max(result.hand_mask.shape)
+    if scale >= 1:
+        return result
+    return replace(result, hand_mask=cv2.resize(result.hand_mask, None, None, scale, scale, cv2.INTER_NEAREST_EXACT))
 
 
 def _at_half_size(rgb: np.ndarray) -> np.ndarray:
