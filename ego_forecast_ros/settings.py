@@ -31,7 +31,8 @@ DEFAULT_DEVICE = "auto"
 HEAD_MOTIONS = ("gan", "regressed", "given", "none")
 ODOMETRIES = ("features", "open3d")
 EXTERNAL_ODOMETRY = "external"  # each frame brings its own head pose
-AXES = ("optical", "ros", "openxr", "unity")  # of a head that a headset tracks
+RIGHT_HANDED_AXES = ("optical", "ros", "openxr")
+AXES = (*RIGHT_HANDED_AXES, "unity")  # of a head that a headset tracks
 AUTO_ROLL = "auto"
 ROLLS = (AUTO_ROLL, "upright", "left_side", "upside_down", "right_side")  # the side that the camera lies on
 
@@ -102,6 +103,10 @@ class ForecasterSettings(RobotSettings, Transport):
     odometry: str = _setting(ODOMETRIES[0], " or ".join(ODOMETRIES))
     pose_topic: str = _setting("", "head poses to use in place of odometry: Odometry or Pose[WithCovariance]Stamped")
     mount: str = _setting(NO_MOUNT, "x y z qx qy qz qw of the optical frame, in the frame that pose_topic tracks")
+    left_palm: str = _setting("", "in place of a camera, a headset's left palm: a TF frame, or a pose /topic")
+    right_palm: str = _setting("", "the same for the right palm")
+    head_frame: str = _setting("", "the TF frame of that headset's head, unless pose_topic gives it")
+    axes: str = _setting("", f"that head's axes: {', '.join(RIGHT_HANDED_AXES)}")
     roll: str = _setting(AUTO_ROLL, f"how the camera is mounted, as seen from behind it: {', '.join(ROLLS)}")
     marker: str = _setting("", "a YAML file that places a printed marker in the robot's frame")
     zones: str = _setting("", "a YAML file of boxes, spheres and capsules to watch")
@@ -126,6 +131,25 @@ class ForecasterSettings(RobotSettings, Transport):
                 f"odom_frame only names the frame where the camera starts, and {self.odom_frame!r} is a robot's; "
                 "to forecast in a robot's frame, set target_frame:=, marker:= or pose_topic:="
             )
+        self._check_tracked_hands()
+
+    @property
+    def has_tracked_hands(self) -> bool:
+        """Whether a headset's poses take the camera's place."""
+        return bool(self.left_palm or self.right_palm)
+
+    def _check_tracked_hands(self) -> None:
+        if not self.has_tracked_hands:
+            if self.head_frame or self.axes:
+                raise EgoForecastError("head_frame and axes have no effect without left_palm or right_palm")
+            return
+        check_choice("axes", self.axes, RIGHT_HANDED_AXES)
+        if bool(self.head_frame) == bool(self.pose_topic):
+            raise EgoForecastError("tracked palms need the head too: set either head_frame or pose_topic")
+        if self.head_frame and (self.marker or self.target_frame.lstrip("/") in ("", self.odom_frame)):
+            raise EgoForecastError("head_frame needs target_frame, a TF frame to forecast in, and no marker")
+        if self.left_palm == self.right_palm:
+            raise EgoForecastError("left_palm and right_palm must differ")
 
 
 @dataclass(frozen=True)
