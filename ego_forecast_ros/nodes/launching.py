@@ -23,7 +23,7 @@ from launch_ros.actions import Node
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.nodes.overrides import ANY_NODE, Override, read_parameter_file, resolve, typed_arguments
 from ego_forecast_ros.nodes.parameters import unknown_name
-from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, transport_environment
+from ego_forecast_ros.nodes.transport import NETWORK_PROFILE, PROFILE, transport_environment
 from ego_forecast_ros.settings import FORECASTER_NAME, ForecasterSettings, RecorderSettings, odometry_frame, scoped
 
 PACKAGE = "ego_forecast"
@@ -133,7 +133,9 @@ def _start(context: LaunchContext, specs: Sequence[NodeSpec], options: Options) 
 
     processes: list[Node] = []
     stop_ours = EmitEvent(event=ShutdownProcess(process_matcher=processes.__contains__))
-    processes += [_node(spec, values, stop_ours) for spec in specs if spec.is_wanted(values)]
+    wanted = [spec for spec in specs if spec.is_wanted(values)]
+    has_source = any(spec.name not in ("recorder", "forecaster") for spec in wanted)  # which can use shared memory
+    processes += [_node(spec, values, stop_ours, has_source) for spec in wanted]
     if launch["rviz"]:
         processes.append(_rviz(launch["namespace"], values["forecaster"]))
     return [*notes, *processes]
@@ -166,7 +168,7 @@ def _check_respawn(values: Values) -> None:
         )
 
 
-def _node(spec: NodeSpec, values: Values, stop_ours: EmitEvent) -> Node:
+def _node(spec: NodeSpec, values: Values, stop_ours: EmitEvent, has_source: bool) -> Node:
     """Unless it is respawned, its exit stops our other processes. A launch with no process left then ends."""
     settings = values[spec.name]
     respawn = values["launch"]["respawn"]
@@ -174,12 +176,13 @@ def _node(spec: NodeSpec, values: Values, stop_ours: EmitEvent) -> Node:
     is_remote = values["forecaster"]["compressed"] or settings.get("compressed")
     # JSON quotes all text. In launch_ros's own YAML, rcl would take the serial 036522072529 for a number.
     rules = [f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
+    profile = NETWORK_PROFILE if is_remote else PROFILE
     return Node(
         package=PACKAGE,
         executable=f"ego_{spec.name}",
         namespace=values["launch"]["namespace"],
         ros_arguments=[word for rule in rules for word in ("-p", rule)],
-        additional_env=transport_environment(NETWORK_PROFILE) if is_remote else {},  # or the node chooses its own
+        additional_env=transport_environment(profile) if is_remote or has_source else {},  # or the node chooses
         output="screen",
         respawn=respawn and spec.may_respawn,
         respawn_delay=RESPAWN_DELAY_S,
