@@ -40,6 +40,14 @@
     pose_topic: ""
     # x y z qx qy qz qw of the optical frame, in the frame that pose_topic tracks
     mount: "0 0 0 0 0 0 1"
+    # in place of a camera, a headset's left palm: a TF frame, or a pose /topic
+    left_palm: ""
+    # the same for the right palm
+    right_palm: ""
+    # the TF frame of that headset's head, unless pose_topic gives it
+    head_frame: ""
+    # that head's axes: optical, ros, openxr
+    axes: ""
     # how the camera is mounted, as seen from behind it: auto, upright, left_side, upside_down, right_side
     roll: "auto"
     # a YAML file that places a printed marker in the robot's frame
