@@ -41,7 +41,7 @@ SLOW_PROBABILITY = 0.1
 MIN_SLOW_SPEED = 0.5
 GAP_STEPS = int(PAST_STEPS * MAX_SPEED_FACTOR) + 2  # between recordings, so that no window spans two
 
-ORIGINAL_SIZE_PROBABILITY = 0.75
+ORIGINAL_SIZE_PROBABILITY = 0.65
 SIZE_RANGE = (0.15, 1.1)  # smaller motions stand in for close-range work
 MOUNT_STD_RAD = (0.1, 0.05, 0.05)  # a rotated camera stands in for other headsets
 
