@@ -62,7 +62,9 @@ class TrackedForecaster:
 
     def watch(self, zones: Workspace | str | PathLike[str] | None) -> None:
         """Replace the zones, between two steps. If the file is refused, the old ones stay."""
-        self.workspace = read_zones(zones) if isinstance(zones, str | PathLike) else zones
+        if isinstance(zones, str | PathLike):
+            zones = read_zones(zones) if zones else None
+        self.workspace = zones
         self._zones = ZoneMonitor(self.workspace) if self.workspace else None
 
     def step(
