@@ -1,5 +1,7 @@
 """A picture to draw on in a frame's own pixels, whatever its size."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -37,8 +39,8 @@ class Canvas:
 
     @classmethod
     def of(cls, frame: Frame) -> "Canvas":
-        """A copy of the frame's picture, shrunk if it is large."""
-        scale = min(MAX_WIDTH_PX / frame.size[0], 1)
+        """A copy of the frame's picture, halved until it fits: halving is several times faster than other scales."""
+        scale = 0.5 ** max(math.ceil(math.log2(frame.size[0] / MAX_WIDTH_PX)), 0)
         size = round(frame.size[0] * scale), round(frame.size[1] * scale)
         return cls(shrink(frame.rgb, size), frame.size)
 
