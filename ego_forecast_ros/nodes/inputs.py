@@ -140,6 +140,9 @@ class CameraInputs:
         self._restamper.restamp(image, is_depth, self._node.get_clock().now().nanoseconds)
 
     def _pair(self, image: Any, is_depth: bool) -> None:
+        self._calibration.poll()
+        if self._depth_calibration:
+            self._depth_calibration.poll()
         pair = self._pairer.add(stamp_of(image), image, is_depth)
         if pair:
             self._waiting_pair = pair
@@ -179,7 +182,10 @@ class CameraInputs:
         return MatchedSubscription(self._node, self._resources, kinds, topics, callback)
 
     def _subscribe_to_calibration(self, topics: list[str], callback: Callable[[Any], None]) -> MatchedSubscription:
-        return MatchedSubscription(self._node, self._resources, [CAMERA_INFO], topics, callback, latched=True)
+        """It is read when an image comes, which saves waking the executor for it."""
+        return MatchedSubscription(
+            self._node, self._resources, [CAMERA_INFO], topics, callback, latched=True, polled=True
+        )
 
     def _follow_depth_calibration(self) -> None:
         topic = calibration_topic(self._depth.topic)

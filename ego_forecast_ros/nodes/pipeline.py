@@ -8,6 +8,7 @@ import threading
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.forecaster import Forecaster
@@ -96,8 +97,7 @@ class Pipeline:
             target_place = place_in_target(place, frame.placement)
             self.publisher.publish(target_place, frame, tracking, capture.arrived_s)
             if self._robot.tf and self.publisher.active:
-                self._send_odometry_tf(self._robot.tf, place, in_world)
-                self._robot.tf.send_palms(target_place, tracking)
+                self._send_tf(self._robot.tf, place, in_world, self._robot.tf.palm_edges(target_place, tracking))
         self._count(tracking)
 
     def _decode(self, capture: Capture) -> Frame | None:
@@ -115,11 +115,11 @@ class Pipeline:
             self._problems.add(Problem(WARN, "bad image", str(error)))
             return None
 
-    def _send_odometry_tf(self, tf: Tf, place: Place, tracking: Tracking) -> None:
-        if self._robot.locator.own_world:
-            conflict = tf.send(place, tracking)
-            if conflict:
-                self._problems.add(conflict)
+    def _send_tf(self, tf: Tf, place: Place, tracking: Tracking, palm_edges: list[Any]) -> None:
+        edges, conflict = tf.odometry_edges(place, tracking) if self._robot.locator.own_world else ([], None)
+        tf.publish([*edges, *palm_edges])
+        if conflict:
+            self._problems.add(conflict)
 
     def _count(self, tracking: Tracking) -> None:
         states = tracking.trajectories.states

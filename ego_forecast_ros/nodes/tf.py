@@ -7,17 +7,16 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rosbags.serde import SerdeError
 
-from ego_forecast_ros.geometry.tree import FrameTree, frame_names
+from ego_forecast_ros.geometry.tree import FrameTree
 from ego_forecast_ros.head.tf_buffer import TfBuffer
 from ego_forecast_ros.messages.build import WARN
-from ego_forecast_ros.messages.images import stamp_of
 from ego_forecast_ros.messages.outputs import Place
 from ego_forecast_ros.messages.palms import palm_frames, palm_transforms
+from ego_forecast_ros.messages.tf_stream import CDR_HEADER_BYTES, TF_TYPE, TfReader
 from ego_forecast_ros.messages.transforms import add_transform, transforms
-from ego_forecast_ros.messages.typestore import STORE
-from ego_forecast_ros.nodes.messages import STATIC_QOS, TFMessage, messages
+from ego_forecast_ros.messages.typestore import STORE, messages
+from ego_forecast_ros.nodes.messages import STATIC_QOS, TFMessage
 from ego_forecast_ros.nodes.polling import PolledGroup, poll
 from ego_forecast_ros.nodes.problems import Problem
 from ego_forecast_ros.nodes.transport import DISCOVERY_S
@@ -27,7 +26,7 @@ MOVING_QOS = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)  #
 PUBLISHER_DEPTH = 100  # as in tf2_ros
 MOVING_LIFETIME_S = 10.0  # how long tf2 keeps a moving edge, by default
 CAMERA_SETTLE_S = 1.0  # a camera's driver, and whatever tracks the camera, may start with its first frame
-REMEMBERED_EDGES = 1000  # of our own, which come back on /tf; far more than are ever in flight
+REMEMBERED_MESSAGES = 100  # of our own, which come back on /tf by the next poll
 
 
 class Tf:
@@ -39,7 +38,8 @@ class Tf:
         self._started_s = time.monotonic()
         self._first_frame_s: float | None = None
         self._moving_heard_s: dict[str, float] = {}  # by child
-        self._sent: deque[tuple[Any, ...]] = deque(maxlen=REMEMBERED_EDGES)
+        self._sent: deque[bytes] = deque(maxlen=REMEMBERED_MESSAGES)
+        self._reader = TfReader()
         self._publisher = None
         self._palm_frames = palm_frames(node.get_namespace())
 
@@ -72,28 +72,29 @@ class Tf:
             self._first_frame_s = now_s
         return now_s > max(self._started_s + DISCOVERY_S, self._first_frame_s + CAMERA_SETTLE_S)
 
-    def send(self, place: Place, tracking: Tracking) -> Problem | None:
-        """Publish one frame's edges, and say which had to be left out."""
+    def odometry_edges(self, place: Place, tracking: Tracking) -> tuple[list[Any], Problem | None]:
+        """One frame's edges for our odometry, and the reason if any had to be left out."""
         if not self._publisher or not self.has_settled() or tracking.odometry is None:
-            return None
+            return [], None
         edges = transforms(messages, self._tree, place, tracking)
         if not edges:
-            return _left_out(place.odom, place.optical)
-        self._publish(edges)
+            return edges, _left_out(place.odom, place.optical)
         is_anchored = place.world != place.odom
-        return _left_out(place.world, place.odom) if is_anchored and len(edges) == 1 else None
+        return edges, _left_out(place.world, place.odom) if is_anchored and len(edges) == 1 else None
 
-    def send_palms(self, place: Place, tracking: Tracking) -> None:
-        """Publish the palms below the outputs' frame, unless another node has already placed them."""
-        if self._publisher and self.has_settled() and not tracking.trajectories.faults:
-            header = messages.header(place.stamp_ns, place.world)
-            edges = palm_transforms(messages, header, self._palm_frames, tracking.palms_m)
-            self._publish([edge for edge in edges if self._tree.parent(edge.child_frame_id) is None])
+    def palm_edges(self, place: Place, tracking: Tracking) -> list[Any]:
+        """The palms below the outputs' frame, unless another node has already placed them."""
+        if not self._publisher or not self.has_settled() or tracking.trajectories.faults:
+            return []
+        header = messages.header(place.stamp_ns, place.world)
+        edges = palm_transforms(messages, header, self._palm_frames, tracking.palms_m)
+        return [edge for edge in edges if self._tree.parent(edge.child_frame_id) is None]
 
-    def _publish(self, edges: list[Any]) -> None:
+    def publish(self, edges: list[Any]) -> None:
         if self._publisher and edges:
-            self._sent.extend(map(_identity, edges))
-            self._publisher.publish(TFMessage(transforms=edges))
+            data = bytes(STORE.serialize_cdr(messages.make("tf2_msgs/TFMessage", transforms=edges), TF_TYPE))
+            self._sent.append(data[CDR_HEADER_BYTES:])
+            self._publisher.publish(data)
 
     def _on_static(self, message: Any) -> None:
         self._tree.add_message(message)
@@ -101,24 +102,13 @@ class Tf:
             add_transform(self._buffer, stamped, is_static=True)
 
     def _on_moving(self, data: bytes) -> None:
-        try:  # a robot sends hundreds a second, which rosbags reads three times as fast as rclpy
-            message: Any = STORE.deserialize_cdr(data, "tf2_msgs/msg/TFMessage")
-        except SerdeError:  # such as a frame's name that is not UTF-8
+        if data[CDR_HEADER_BYTES:] in self._sent:
             return
         now_s = time.monotonic()
-        for stamped in message.transforms:
-            parent, child = frame_names(stamped)
-            may_be_ours = self._tree.odom_frame in (parent, child) or child in self._palm_frames
-            if not (may_be_ours and _identity(stamped) in self._sent):
-                self._tree.add_moving(parent, child)
-                self._moving_heard_s[child] = now_s
-                add_transform(self._buffer, stamped, is_static=False)
-
-
-def _identity(stamped: Any) -> tuple[Any, ...]:
-    """Enough of an edge to tell our own from another publisher's, even between the same frames."""
-    translation = stamped.transform.translation
-    return stamp_of(stamped), *frame_names(stamped), translation.x, translation.y, translation.z
+        for parent, child, stamp_ns, numbers in self._reader.read(data):
+            self._tree.add_moving(parent, child)
+            self._moving_heard_s[child] = now_s
+            self._buffer.add_moving(parent, child, stamp_ns, numbers)
 
 
 def _left_out(parent: str, child: str) -> Problem:

@@ -8,12 +8,12 @@ from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.tree import frame_names
 from ego_forecast_ros.head.locator import Locator
 from ego_forecast_ros.messages.poses import POSE_KINDS, add_pose
+from ego_forecast_ros.messages.tf_stream import TF_TYPE
 from ego_forecast_ros.messages.transforms import add_transform
 from ego_forecast_ros.recordings.bags.locating import check_needs_no_tf
 from ego_forecast_ros.recordings.bags.reader import Log, Logged
 from ego_forecast_ros.settings import ODOM_FRAME
 
-TF_TYPE = "tf2_msgs/msg/TFMessage"
 TF_NAMES = ("tf", "tf_static")
 # A frame waits longer than it would live, because a converted bag often logs each message at its own stamp.
 MAX_WAITING_FRAMES = 10
