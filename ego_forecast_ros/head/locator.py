@@ -111,7 +111,7 @@ class Locator:
     def _head(self, world: str, source: str, stamp_ns: int, since_ns: int) -> Estimate:
         in_source = Estimate(np.eye(4))
         if self.poses:
-            posed = self.poses.at(stamp_ns)
+            posed = self.poses.at(stamp_ns, since_ns)
             if posed is None:
                 raise TransformError(*self.poses.fault(stamp_ns))
             in_source = posed

@@ -149,6 +149,14 @@ def test_poses_in_a_moving_frame_are_carried_to_one_that_stands_still():
     assert_allclose(camera.covariance[:3, :3], 4 * np.outer(base(0.5)[:3, 0], base(0.5)[:3, 0]), atol=1e-9)
 
 
+def test_a_small_jump_in_fast_poses_is_seen_between_two_images():
+    poses = PoseTopic("/head", NO_MOUNT)
+    for time_s in np.arange(0, 1, 0.002):
+        poses.add("room", ns(time_s), Estimate(at(0.1 * (time_s > 0.31))))
+    locator = cell(poses=poses)
+    assert [causes(locator, time_s) for time_s in (0.3, 0.333, 0.5, 0.533)] == [[], [Cause.POSE_LOST], [], []]
+
+
 def test_with_a_marker_tf_only_carries_the_result_on():
     camera, placement = cell(marker="room", head={"until_s": -1}).locate(ns(0.5), "optical")
     assert (camera, placement.world, placement.brings_head, placement.faults) == (None, "room", False, ())
