@@ -11,6 +11,7 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS
 HORIZONS = len(MASK_HORIZON_STEPS)
 PALM_REGRESSORS = 6  # see `trajectories.image_adaptation`
 MASK_REGRESSORS = 4  # see `masks.mixer`
+SAMPLE_PERIOD_NS = 190_000_000  # about five a second at any frame rate; closer ones repeat each other
 # The strength of each regression's prior. Empirical: weaker ones overfit the first seconds.
 PALM_PRIOR_STRENGTH = 1.0
 MASK_PRIOR_STRENGTH = 300.0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ego_forecast_ros.images.evidence import MASK_PRIOR_STRENGTH, MASK_REGRESSORS, ImageEvidence
+from ego_forecast_ros.images.evidence import MASK_PRIOR_STRENGTH, MASK_REGRESSORS, SAMPLE_PERIOD_NS, ImageEvidence
 from ego_forecast_ros.masks.features import MASK_THRESHOLD
 from ego_forecast_ros.masks.recent_average import CURRENT_WEIGHT, blur
 from ego_forecast_ros.support import regression
@@ -21,8 +21,7 @@ NETWORK, CURRENT, BLURRED, AVERAGE = range(MASK_REGRESSORS)
 NETWORK_SHARES = (1.0, 0.75, 0.6)  # chosen on the validation clips of the shipped weights
 INITIAL_WEIGHTS = np.array([[s, 0, (1 - s) * CURRENT_WEIGHT, (1 - s) * (1 - CURRENT_WEIGHT)] for s in NETWORK_SHARES])
 
-SAMPLE_PERIOD_NS = 190_000_000  # about five a second at any frame rate; closer ones repeat each other
-CELL_STRIDE = 2  # likewise for the cells of one frame
+CELL_STRIDE = 2  # neighbouring cells repeat each other
 RETENTION = 1 - 1 / 600  # per sample with a hand in it: about two minutes
 WARM_UP_OUTCOMES = 150  # the fitted weights are phased in over these, so that they cannot hurt brief work
 HAND_THRESHOLD = 0.5  # of a present mask

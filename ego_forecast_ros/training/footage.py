@@ -93,8 +93,13 @@ class Footage:
         return self._read(ROWS_FILE, ROW, frames.start, len(frames))
 
     def each_row(self, frames: range) -> Iterator[np.void]:
-        for first in range(0, len(frames), ROWS_PER_READ):
-            yield from self.rows(frames[first : first + ROWS_PER_READ])
+        for chunk in chunks(frames):
+            yield from self.rows(chunk)
+
+    def replace_rows(self, first: int, rows: np.ndarray) -> None:
+        with open(self._paths[ROWS_FILE], "r+b") as file:
+            file.seek(first * ROW.itemsize)
+            file.write(rows.tobytes())
 
     def features(self, frame: int) -> np.ndarray:
         return _decode(self._read(FEATURES_FILE, MAPS, frame, 1)[0], FEATURE_RANGES)
@@ -150,6 +155,11 @@ class Clip(NamedTuple):
     def column(self, field: str) -> np.ndarray:
         values = (row[field] for row in self.footage.each_row(self.frames))
         return np.fromiter(values, ROW[field], len(self.frames))
+
+
+def chunks(frames: range) -> Iterator[range]:
+    """Few enough frames at a time for their rows to be read at once."""
+    return (frames[first : first + ROWS_PER_READ] for first in range(0, len(frames), ROWS_PER_READ))
 
 
 def _encode(maps: np.ndarray, ranges: np.ndarray) -> bytes:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ego_forecast_ros.images.evidence import PALM_PRIOR_STRENGTH, ImageEvidence
+from ego_forecast_ros.images.evidence import PALM_PRIOR_STRENGTH, SAMPLE_PERIOD_NS, ImageEvidence
 from ego_forecast_ros.support import regression
 from ego_forecast_ros.support.timing import FUTURE_STEPS, NS_PER_S, STEP_NS, Throttle, is_contiguous
 from ego_forecast_ros.support.windows import Window, resample
@@ -18,7 +18,6 @@ from ego_forecast_ros.support.windows import Window, resample
 # These are empirical.
 NETWORK_STEPS = [5, 15, FUTURE_STEPS - 1]  # indices into its forecast
 MEAN_TIME_CONSTANTS_S = np.array([0.15, 0.5, 4])
-SAMPLE_PERIOD_NS = 190_000_000  # about five a second at any frame rate; closer ones repeat each other
 RETENTION = 1 - 1 / 3000  # per outcome: about five minutes of two hands
 WARM_UP_OUTCOMES = 100  # the correction is phased in over these, so that it cannot hurt brief work
 ERROR_FLOOR = 0.01  # in normalised coordinates; weighting by one over the error fits distances rather than squares

@@ -16,9 +16,17 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, ST
 from ego_forecast_ros.support.windows import resample
 from ego_forecast_ros.training.footage import MAX_FRAMES_PER_S, Clip, Footage
 
+
+class Lenses(NamedTuple):
+    """How far the augmentation's crops stray from the camera that made the video."""
+
+    max_zoom: float
+    stretch_log_std: float
+
+
 # The augmentation's ranges are empirical.
-MAX_ZOOM = 2.2
-STRETCH_LOG_STD = 0.1
+ANY_LENS = Lenses(2.2, 0.1)
+SAME_LENS = Lenses(1.2, 0.05)
 # Where a crop lies, as a fraction of how far it can move. Hands are mostly low in the image, so crops are too.
 CROP_X_RANGE = (0.2, 0.8)
 CROP_Y_RANGE = (0.5, 1)
@@ -97,20 +105,22 @@ def sample_from_dataset(clip: MaskClip, segmenter: Network, usst_image: Network)
     return ClipSamples(lambda _: sample, 1)
 
 
-def to_arrays(sample: Sample, config: dict[str, Any], rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
+def to_arrays(
+    sample: Sample, config: dict[str, Any], rng: np.random.Generator | None, lenses: Lenses
+) -> tuple[np.ndarray, ...]:
     """Return the network's input, the future masks and the future head motion. With `rng`, they are augmented."""
     sample = sample._replace(past=np.asarray(sample.past, np.float32), masks=np.asarray(sample.masks, np.float32))
     if rng is not None:
-        sample = _crop_and_mirror(sample, rng)
+        sample = _crop_and_mirror(sample, rng, lenses)
     inputs = stacked_input(sample.past, sample.palm_offsets, config)
     masks = sample.masks.reshape(-1, *GRID_SIZE[::-1]).clip(0, 1)
     return inputs, masks, realtime_motion(sample.flow)
 
 
-def _crop_and_mirror(sample: Sample, rng: np.random.Generator) -> Sample:
+def _crop_and_mirror(sample: Sample, rng: np.random.Generator, lenses: Lenses) -> Sample:
     past, palm_offsets, masks, flow = sample
-    uniform_zoom = MAX_ZOOM ** (rng.random() ** 2)
-    stretch = np.exp(abs(rng.normal(0, STRETCH_LOG_STD, 2)))
+    uniform_zoom = lenses.max_zoom ** (rng.random() ** 2)
+    stretch = np.exp(abs(rng.normal(0, lenses.stretch_log_std, 2)))
     zoom = (uniform_zoom * stretch).astype(np.float32)
     corner = (1 - 1 / zoom) * (rng.uniform(*CROP_X_RANGE), rng.uniform(*CROP_Y_RANGE))
     if rng.random() < MIRROR_PROBABILITY:

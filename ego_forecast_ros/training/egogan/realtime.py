@@ -23,6 +23,8 @@ from ego_forecast_ros.training.egogan.adversarial import (
     mask_parameters,
 )
 from ego_forecast_ros.training.egogan.mask_data import (
+    ANY_LENS,
+    SAME_LENS,
     ClipSamples,
     Sample,
     joined,
@@ -43,6 +45,7 @@ BATCH_SIZE = 32
 DISCRIMINATOR_WIDTH = 32
 MASK_LOSS_WEIGHT = 20
 MASK_RATE = 5e-3
+SITE_RATE_GAIN = 3  # `learn` may stray further from its starting weights, because it discards a worse result
 GENERATOR_RATE = 1e-3
 DISCRIMINATOR_RATE = 1e-4
 WEIGHT_DECAY = 0.1
@@ -59,7 +62,8 @@ def train_egogan(run: Run) -> None:
     discriminator = Discriminator(MOTION_CHANNELS, DISCRIMINATOR_WIDTH, kernel=2, stride=1)
     adversaries = Adversaries(run, network, discriminator, SHIFTED_MASK_CHANNELS)
     parameters = [parameter for _, parameter in mask_parameters(network)]
-    mask_optimiser = torch.optim.AdamW(parameters, MASK_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    mask_rate = MASK_RATE * (SITE_RATE_GAIN if run.start and isinstance(run.dataset, Site) else 1)
+    mask_optimiser = torch.optim.AdamW(parameters, mask_rate, weight_decay=WEIGHT_DECAY, fused=True)
     optimisers = adversaries.set_optimisers(
         mask_optimiser,
         partial(torch.optim.AdamW, lr=GENERATOR_RATE, betas=ADAM_BETAS, weight_decay=WEIGHT_DECAY, fused=True),
@@ -101,7 +105,8 @@ def _validation_samples(held_out: ClipSamples) -> list[Sample]:
 
 
 def _stack(run: Run, samples: list[Sample], config: dict[str, Any], rng: np.random.Generator | None) -> MaskBatch:
-    arrays = [to_arrays(sample, config, rng) for sample in samples]
+    lenses = SAME_LENS if isinstance(run.dataset, Site) else ANY_LENS
+    arrays = [to_arrays(sample, config, rng, lenses) for sample in samples]
     inputs, masks, motion = (run.tensor(np.stack(part)) for part in zip(*arrays, strict=True))
     return MaskBatch(inputs.contiguous(memory_format=torch.channels_last), masks, masks, motion)
 

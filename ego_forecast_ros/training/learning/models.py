@@ -17,6 +17,7 @@ from ego_forecast_ros.training.egogan.realtime import train_egogan
 from ego_forecast_ros.training.footage import Clip
 from ego_forecast_ros.training.learning.comparison import Comparison, compare
 from ego_forecast_ros.training.learning.holding_out import Split, duration_s, hold_out
+from ego_forecast_ros.training.learning.replay import Networks, store_palm_offsets
 from ego_forecast_ros.training.options import Options
 from ego_forecast_ros.training.run import Run, torch_session
 from ego_forecast_ros.training.usst.motion_data import Tracks
@@ -51,7 +52,7 @@ def _with_pose(clip: Clip) -> list[Clip]:
 RECIPES = {
     "usst": Recipe(train_world, 40, _with_pose, "palms_m", "hands in 3D, from depth or a log"),
     "usst_image": Recipe(train_image, 40, _with_images, "palms", "hands in images"),
-    "egogan": Recipe(train_egogan, 80, _with_images, "palms", "hands in images"),
+    "egogan": Recipe(train_egogan, 60, _with_images, "palms", "hands in images"),
 }
 
 
@@ -92,7 +93,7 @@ def improve(
             outcomes.append(Outcome(model, split, Comparison([], False, verdict), None))
             continue
         options = Options(model, folder, folder, steps or _steps_for(split, recipe), seed)
-        trained = _trained(options, split, recipe, start[model])
+        trained = _trained(options, split, recipe, start[model], networks)
         candidates = networks | {model: OnnxNetwork(trained)}
         comparison = compare(model, split.held_out, networks, candidates)
         if comparison.is_better:
@@ -115,10 +116,12 @@ def _steps_for(split: Split, recipe: Recipe) -> int:
     return int(np.clip(recipe.steps_per_minute * duration_s(split.training) / 60, MIN_STEPS, MAX_STEPS))
 
 
-def _trained(options: Options, split: Split, recipe: Recipe, start: Weights) -> Weights:
+def _trained(options: Options, split: Split, recipe: Recipe, start: Weights, networks: Networks) -> Weights:
     if not (options.out / f"{options.model}.json").exists():
         minutes = [duration_s(clips) / 60 for clips in (split.training, split.held_out)]
         log.info("training %s on %.1f minutes, with %.1f held out", options.model, *minutes)
+        if options.model == "egogan":
+            store_palm_offsets(split.training + split.held_out, networks)
         with torch_session(options.seed):
             recipe.train(Run(options, Site(options.out, split.training, split.held_out), start))
     return read_weights(options.out)[options.model]

@@ -76,7 +76,6 @@ def _add_frames(job: Job, writer: FootageWriter) -> None:
             frame.stamp_ns,
             frame_features(hands, flow.step(frame.stamp_ns, hands.grey)),
             palms=hands.palms,
-            palm_offsets=tracking.mask_inputs.palm_offsets,
             palms_m=tracking.palms_m,
             world_T_camera=tracking.world_T_camera,
         )

@@ -14,7 +14,7 @@ from ego_forecast_ros.masks.features import MASK_THRESHOLD, PastFeatures
 from ego_forecast_ros.masks.forecaster import RealtimeMasks
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, STEP_NS
-from ego_forecast_ros.training.footage import Clip
+from ego_forecast_ros.training.footage import Clip, chunks
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
 from ego_forecast_ros.trajectories.types import CHI2_95, squared_mahalanobis
 
@@ -77,6 +77,19 @@ def replay_masks(clips: list[Clip], networks: Networks) -> Sums:
                 marked = forecast[SCORED_HORIZONS].sum(1) >= MASK_THRESHOLD
                 counts = [count_pixels(mask, outcomes) for mask in (marked, _either_hand(features))]
                 yield start_s + elapsed_ns / NS_PER_S, np.array(counts)
+
+
+def store_palm_offsets(clips: list[Clip], networks: Networks) -> None:
+    """Write the palms' forecasts into the footage, as the masks will be given them live: by this network, adapted."""
+    evidence = ImageEvidence()
+    for clip in clips:
+        forecaster = ImageForecaster(networks["usst_image"])
+        for chunk in chunks(clip.frames):
+            rows = clip.footage.rows(chunk).copy()
+            for row in rows:
+                palms = row["palms"].astype(np.float64)
+                row["palm_offsets"] = forecaster.step(int(row["stamp_ns"]), palms, None, evidence)
+            clip.footage.replace_rows(chunk.start, rows)
 
 
 def _in_sequence(clips: list[Clip]) -> Iterator[tuple[float, Clip]]:
