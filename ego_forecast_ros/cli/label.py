@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from ego_forecast_ros.frame import Frame
 
 SUMMARY = "make a training set from recordings"
+MIN_RECORDINGS_FOR_WORKERS = 3  # with fewer, the threads of one process keep as many cores busy
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model_options(parser)
     arguments.add_reading_options(parser)
     arguments.add_recordings(parser)
+    arguments.add_cluster_option(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", default=Path("labelled"), help=arguments.DEFAULT_HELP)
     parser.add_argument(
         "--review",
@@ -40,6 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from ego_forecast_ros.recordings.provenance import describe_job
     from ego_forecast_ros.training.labelling.recordings import label_recordings
+    from ego_forecast_ros.training.labelling.spread import label_on_workers
 
     jobs = arguments.jobs_from_arguments(args, args.recordings)
     empty_jobs = arguments.jobs_from_arguments(args, args.no_hands)
@@ -47,6 +50,9 @@ def run(args: Namespace) -> None:
         job.open()  # a bad recording fails before any work
     inputs = [describe_job(job, review=args.review) for job in jobs]
     inputs += [describe_job(job, no_hands=True) for job in empty_jobs]
+    if jobs[0].cluster or len(inputs) >= MIN_RECORDINGS_FOR_WORKERS:
+        label_on_workers(jobs, empty_jobs, args.out, inputs, args.review)
+        return
     label_recordings(
         [_frames(job) for job in jobs],
         args.out,

@@ -72,7 +72,17 @@ def label_recordings(
     if inputs is None:
         refuse_existing(out_dir / Labelled.marker)
     inputs = inputs or []
-    sources = _sources(recordings, without_hands, inputs, review_frames)
+    sources = make_sources(recordings, without_hands, inputs, review_frames)
+
+    def add_each(clip_set: ClipSet, scratch: Path) -> Counter[str]:
+        remaining = sources[clip_set.recordings_done :]
+        return sum((add_recording(source, make_forecaster(), clip_set, scratch) for source in remaining), Counter())
+
+    fill_set(out_dir, inputs, add_each)
+
+
+def fill_set(out_dir: Path, inputs: list[Provenance], add_remaining: Callable[[ClipSet, Path], Counter[str]]) -> None:
+    """`add_remaining` takes the set and a scratch folder, and returns its counts of frames."""
     manifest = Manifest(out_dir, "label")
     if ClipSet(out_dir, manifest, inputs).is_done():
         log.info("%s is already done", out_dir)
@@ -80,16 +90,14 @@ def label_recordings(
     with manifest.scratch() as scratch:
         clip_set = ClipSet(out_dir, manifest, inputs)  # read again, under the lock
         clip_set.write_index()
-        counts: Counter[str] = Counter()
-        for source in sources[clip_set.recordings_done :]:
-            counts += _add_recording(source, make_forecaster(), clip_set, scratch)
+        counts = add_remaining(clip_set, scratch)
         if not (clip_set.entries or clip_set.stills):
             raise EgoForecastError(f"nothing to label: no hand is seen in any {MIN_CLIP_S} s of unbroken frames")
         clip_set.finish(scratch)
     _report(clip_set, counts)
 
 
-def _sources(
+def make_sources(
     recordings: Sequence[Iterable[Frame]],
     without_hands: Sequence[Iterable[Frame]],
     inputs: list[Provenance],
@@ -108,7 +116,7 @@ def _sources(
     return sources
 
 
-def _add_recording(source: Source, forecaster: Forecaster, clip_set: ClipSet, scratch: Path) -> Counter[str]:
+def add_recording(source: Source, forecaster: Forecaster, clip_set: ClipSet, scratch: Path) -> Counter[str]:
     """Stills are also picked from clips in which no hand is found, since those may be what needs correcting."""
     counts: Counter[str] = Counter()
     picker = FramePicker(source.still_count, source.no_hands)
