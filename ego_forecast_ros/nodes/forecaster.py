@@ -16,8 +16,10 @@ from ego_forecast_ros.messages.build import ERROR
 from ego_forecast_ros.nodes.base import STEADY_CLOCK, BaseNode, run_node
 from ego_forecast_ros.nodes.health import Health, Status
 from ego_forecast_ros.nodes.pipeline import Pipeline
+from ego_forecast_ros.nodes.pipeline_base import BasePipeline
 from ego_forecast_ros.nodes.problems import Problem
 from ego_forecast_ros.nodes.services import Services
+from ego_forecast_ros.nodes.tracked import TrackedPipeline
 from ego_forecast_ros.nodes.transport import receiver_profile, use_transport_profile
 from ego_forecast_ros.settings import FORECASTER_NAME, ForecasterSettings
 
@@ -32,7 +34,7 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         self._refuse_invalid_transitions()
         self.declare_settings(ForecasterSettings, read_only=False)
 
-        self._pipeline: Pipeline | None = None
+        self._pipeline: BasePipeline | None = None
         self._resources = ExitStack()
         self._configure_error: Exception | None = None
         self.add_on_set_parameters_callback(self._on_set_parameters)
@@ -60,7 +62,8 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         try:
             with ExitStack() as resources:
                 settings = self.read_settings(ForecasterSettings)
-                self._pipeline = Pipeline(self, resources, settings, self._health.problems)
+                kind = TrackedPipeline if settings.has_tracked_hands else Pipeline
+                self._pipeline = kind(self, resources, settings, self._health.problems)
                 self._resources = resources.pop_all()
         except Exception as error:  # rclpy would discard it without a word
             self._configure_error = error
@@ -107,7 +110,7 @@ class ForecasterNode(LifecycleNodeMixin, BaseNode):
         self._resources.close()
         self.get_logger().info(", ".join(f"{name} {count}" for name, count in pipeline.counts().items()))
 
-    def _configured(self) -> Pipeline:
+    def _configured(self) -> BasePipeline:
         if self._pipeline is None:
             raise EgoForecastError("the node is not configured")
         return self._pipeline

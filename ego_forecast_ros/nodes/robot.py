@@ -70,12 +70,15 @@ class RobotInputs:
         self.locator.zone_frames = workspace.frames
 
     def place(self, frame: Frame, optical_frame: str) -> Frame:
-        """Wait briefly for whatever the frame needs that is still on its way."""
+        self.wait_for(frame.stamp_ns, optical_frame)
+        return self.locator.place(frame, optical_frame)
+
+    def wait_for(self, stamp_ns: int, optical_frame: str) -> None:
+        """Wait briefly for whatever a frame of this stamp needs that is still on its way."""
         deadline_s = time.monotonic() + MAX_WAIT_S
-        while self.locator.is_awaited(frame.stamp_ns, optical_frame) and time.monotonic() < deadline_s:
+        while self.locator.is_awaited(stamp_ns, optical_frame) and time.monotonic() < deadline_s:
             time.sleep(WAITING_POLL_S)
             self.poll()
-        return self.locator.place(frame, optical_frame)
 
     def name(self, tracking: Tracking, placement: Placement | None, optical_frame: str) -> tuple[Place, Tracking]:
         """Name the frames that the step has worked in, and remove whatever would bear a name that is not ours."""
