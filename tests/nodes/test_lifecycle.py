@@ -153,16 +153,14 @@ Forecaster.track = lambda *arguments: 1 / 0 if os.path.exists({str(trigger)!r}) 
     assert profile.exists()
 
 
-def test_the_profile_is_saved_now_and_then_despite_a_failed_write_and_on_a_hang_up(graph, tmp_path):
+def test_the_profile_is_saved_now_and_then_despite_a_failed_write(graph, tmp_path):
     folder = tmp_path / "profiles"
     folder.mkdir()
     profile = folder / "ann.npz"
     diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     patch = """
-        import signal
         from ego_forecast_ros.nodes import profile
         profile.SAVE_PERIOD_S = 0.3
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
     """
     node = graph.start_patched("forecaster", patch, profile=profile)
     graph.until(profile.exists)
@@ -173,9 +171,18 @@ def test_the_profile_is_saved_now_and_then_despite_a_failed_write_and_on_a_hang_
     (tmp_path / "elsewhere").rename(folder)
     profile.unlink()
     graph.until(profile.exists)
+    node.interrupt()
 
+
+def test_the_profile_is_saved_when_the_terminal_hangs_up(graph, tmp_path):
+    profile = tmp_path / "ann.npz"
+    not_under_nohup = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)"
+    node = graph.start_patched("forecaster", not_under_nohup, profile=profile)
+    graph.until(profile.exists)
+    profile.unlink()
     node.send_signal(signal.SIGHUP)
-    assert node.wait(PATIENCE_S) == 0  # the orderly stop, which saves; an unhandled signal would give -1
+    assert node.wait(PATIENCE_S) == 0
+    assert profile.exists()
 
 
 def test_forecasts_go_on_while_a_profile_is_read_or_written(graph, still, tmp_path):
