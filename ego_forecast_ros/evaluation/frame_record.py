@@ -90,7 +90,7 @@ class FrameRecord:
     def set_picture(self, rgb: np.ndarray, intrinsics: Intrinsics | None) -> None:
         height, width = rgb.shape[:2]
         size = PICTURE_WIDTH_PX, max(round(PICTURE_WIDTH_PX * height / width), 1)
-        self.picture = shrink(rgb, size)
+        self.picture = cv2.resize(rgb, size)  # without averaging, which would read every pixel of every frame
         self.picture_intrinsics = intrinsics.resized((width, height), size) if intrinsics else None
 
 
@@ -125,4 +125,6 @@ def masks_on_grid(hand_mask: np.ndarray) -> np.ndarray:
     width, height = GRID_SIZE
     fine_size = SAMPLES_PER_CELL_SIDE * width, SAMPLES_PER_CELL_SIDE * height
     labels = cv2.resize(hand_mask, fine_size, interpolation=cv2.INTER_NEAREST_EXACT)
-    return np.array([shrink((labels == label).astype(np.float32), GRID_SIZE) for label in HAND_LABELS])
+    samples = np.uint8(SAMPLES_PER_CELL_SIDE**2)  # so that a cell's mean is its count, which bytes hold exactly
+    counts = np.array([shrink((labels == label) * samples, GRID_SIZE) for label in HAND_LABELS])
+    return counts / np.float32(samples)
