@@ -16,7 +16,7 @@ from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 MAX_HOLD_TICKS = STEP_HZ  # longer pauses are cut to this. A tick is a thirtieth of a second
 # x264's constant rate factor. Each 6 more roughly halves the file.
 TRAINING_CRF = 20
-VIEWING_CRF = 30
+VIEWING_CRF = 35
 # The fastest preset, with the two tools that shrink a file most for their time. The colours are sRGB through OpenCV's
 # BT.601 matrix, which a player assumes only if it is told all of that.
 X264_OPTIONS = {
