@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ego_forecast_ros.errors import EgoForecastError
-from ego_forecast_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
+from ego_forecast_ros.nodes.transport import PROFILE, PROFILE_VARIABLES, SOCKET_BUFFER_BYTES, receiver_profile
 from ego_forecast_ros.settings import CameraSettings
 
 SUMMARY = "check the install, weights, GPU, camera and transport"
@@ -180,7 +180,10 @@ def _check_fast_dds() -> Iterator[Finding]:
         return
     profiles = [os.environ[name] for name in PROFILE_VARIABLES if os.environ.get(name)]
     fix = f"export {PROFILE_VARIABLES[0]}={PROFILE}"
-    if not profiles:
+    if not profiles and receiver_profile() != PROFILE:
+        yield Finding(OK, "transport", "the forecaster takes any driver's images through a large UDP buffer")
+    elif not profiles:
+        fix = f"sudo sysctl -w net.core.rmem_max={SOCKET_BUFFER_BYTES}, or {fix}"
         fact = "a driver started from this shell may lose large images; our nodes do not"
         yield Finding(WARN, "transport", fact, fix)
     elif Path(profiles[0]).is_file():
