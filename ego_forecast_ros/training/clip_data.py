@@ -49,10 +49,10 @@ def perceive_clips(run: Run) -> list[list[Clip]]:
     segmenter = run.earlier_model("segmenter")
     usst_image = palm_network(run)
     splits = []
-    for paths in find_clips(run.dataset, "*.mp4"):
+    for split, paths in zip(Site.splits, find_clips(run.dataset, "*.mp4"), strict=True):
         clips = []
         for path in progress(paths, "reading clips"):
-            clips += _perceive(path, segmenter, usst_image, run.scratch / path.name).clips()
+            clips += _perceive(path, segmenter, usst_image, run.scratch / split / path.name).clips()
         splits.append(clips)
     if not all(splits):
         raise EgoForecastError(f"{run.dataset} needs clips of over two seconds, for both training and validation")
