@@ -102,8 +102,8 @@ class Outputs:
         self._speed = SpeedScale(self._settings)
         self.forget_drawings()
 
-    def send_tracking(self, place: Place, frame: Frame, tracking: Tracking) -> None:
-        """Send the first half of a step, the most urgent topics first."""
+    def send_tracking(self, place: Place, frame: Frame | None, tracking: Tracking) -> None:
+        """Send the first half of a step, the most urgent topics first. Tracked hands have no frame."""
         palms_px = np.concatenate([tracking.palms_px[:, None], tracking.future_palms_px], axis=1)
         points = pack_points(tracking.trajectories, tracking.palms_m, palms_px)
         self._send_trajectories(place, points)
@@ -114,7 +114,8 @@ class Outputs:
         if tracking.odometry and self._sink.wanted("odom"):
             header = self._messages.header(place.stamp_ns, place.odom)
             self._sink.send("odom", self._messages.odometry(header, place.optical, tracking.odometry))
-        self._send_mask("current", place, frame, tracking.hand_mask, _paint_labels)
+        if frame:
+            self._send_mask("current", place, frame, tracking.hand_mask, _paint_labels)
 
     def send_obstacles(self, place: Place, tracking: Tracking | None) -> None:
         """Send the wearer to Nav2 and MoveIt. Without `tracking`, the wearer is lost."""
@@ -130,7 +131,7 @@ class Outputs:
                 self._send_mask(name, place, frame, probabilities, _paint_probabilities)
 
     def send_drawings(self, place: Place, frame: Frame | None, tracking: Tracking | None) -> None:
-        """Send RViz's markers and points. Without a frame, they say that the input is stale."""
+        """Send RViz's markers and points. Without `tracking`, they say that the input is stale."""
         if self._sink.wanted("markers"):
             self._sink.send("markers", self._drawer.draw(self._world_header(place), tracking))
         pose = tracking.world_T_camera if tracking else None

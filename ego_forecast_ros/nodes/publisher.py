@@ -27,7 +27,7 @@ LATE_RESULT = Fault(Cause.STALE, f"the newest result is over {MAX_GAP_S} s old; 
 class Job(NamedTuple):
     epoch: int  # how many withdrawals came before it; after one more, the job is void
     place: Place
-    frame: Frame
+    frame: Frame | None  # None for tracked hands
     tracking: Tracking
 
 
@@ -38,7 +38,7 @@ class ResultPublisher:
         self,
         outputs: Outputs,
         sink: Sink,
-        forecast_masks: Callable[[Tracking], Result],
+        forecast_masks: Callable[[Tracking], Result] | None,
         problems: Problems,
         place: Place,
     ) -> None:
@@ -78,7 +78,7 @@ class ResultPublisher:
     def masks_skipped(self) -> int:
         return self._for_masks.dropped
 
-    def publish(self, place: Place, frame: Frame, tracking: Tracking, arrived_s: float) -> None:
+    def publish(self, place: Place, frame: Frame | None, tracking: Tracking, arrived_s: float) -> None:
         """Send the first half of a step, and pass the rest on. `arrived_s` is when its frame reached the node."""
         with self._lock:
             if not self.active:
@@ -98,7 +98,7 @@ class ResultPublisher:
             self._problems.add(Problem.of(fault))
         if any(map(self._sink.wanted, OBSTACLE_TOPICS)):
             self._for_obstacles.put(job)
-        if any(map(self._sink.wanted, FUTURE_MASK_TOPICS)):
+        if frame and any(map(self._sink.wanted, FUTURE_MASK_TOPICS)):
             self._for_masks.put(job)
         if any(map(self._sink.wanted, DRAWING_TOPICS)):
             self._for_drawings.put(job)
@@ -109,6 +109,7 @@ class ResultPublisher:
                 self._outputs.send_obstacles(job.place, job.tracking)
 
     def _send_masks(self, job: Job) -> None:
+        assert self._forecast_masks and job.frame
         result = self._forecast_masks(job.tracking)  # outside the lock, because a `paper` model takes seconds
         with self._masks_lock:
             if job.epoch != self._epoch:
@@ -125,7 +126,7 @@ class ResultPublisher:
     def _send_overlay(self, job_and_result: tuple[Job, Result]) -> None:
         job, result = job_and_result
         with self._overlay_lock:
-            if job.epoch == self._epoch:
+            if job.frame and job.epoch == self._epoch:
                 self._outputs.send_overlay(job.place, job.frame, result)
 
     def activate(self) -> None:
