@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ament_index_python.packages import get_package_prefix
-from sensor_msgs.msg import PointCloud2
+from nav_msgs.msg import Odometry
 
 from ego_forecast_ros.nodes.base import STOP_SIGNALS, BaseNode, run_node
 from ego_forecast_ros.settings import FORECASTER_NAME
@@ -16,13 +16,12 @@ class FrameListener(BaseNode):
     def __init__(self, heard: list[str]) -> None:
         super().__init__("ego_rviz")
         self._heard = heard
-        self.create_subscription(PointCloud2, f"{FORECASTER_NAME}/points", self._on_points, 1)
-        self.get_logger().info("RViz opens once the camera has a pose, whose frame it will show")
+        self.create_subscription(Odometry, f"{FORECASTER_NAME}/odom", self._on_pose, 1)
+        self.get_logger().info("RViz opens once the head has a pose, whose frame it will show")
 
-    def _on_points(self, cloud: PointCloud2) -> None:
-        if cloud.width:  # it is empty without a pose
-            self._heard.append(cloud.header.frame_id)
-            self.stopping.set()
+    def _on_pose(self, head: Odometry) -> None:
+        self._heard.append(head.header.frame_id)
+        self.stopping.set()
 
 
 def main() -> int:

@@ -7,8 +7,8 @@ import signal
 import sys
 from importlib.util import find_spec
 
-import numpy as np
 import pytest
+from nav_msgs.msg import Odometry
 
 from ego_forecast_ros.nodes.messages import messages
 
@@ -132,8 +132,8 @@ def test_a_respawned_forecaster_comes_back_until_the_recording_ends(ros):
 
 def test_rviz_opens_in_the_frame_that_the_poses_name(ros, graph):
     ros.launch("ego_forecast", "live.launch.py", "driver:=zed", "pose_topic:=/head", "rviz:=true", "namespace:=ann")
-    cloud = messages.cloud(messages.header(1, "mocap"), np.zeros((1, 1), [("x", "<f4")]))
-    rviz = ros.started("rviz2", action=lambda: graph.publish({"/ann/ego_forecast/points": cloud}))
+    head = Odometry(header=messages.header(1, "mocap"))
+    rviz = ros.started("rviz2", action=lambda: graph.publish({"/ann/ego_forecast/odom": head}))
     assert rviz["argv"][1:3] == ["-f", "mocap"]
     assert "/ego_forecast/markers:=/ann/ego_forecast/markers" in rviz["argv"]
     assert not ros.starts("ego_camera")
