@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from ego_forecast_ros import EgoForecastError
 from ego_forecast_ros.cli.main import main
 from ego_forecast_ros.evaluation.datasets.find import is_held_out, open_dataset
 from ego_forecast_ros.training.usst.motion_data import load_sources
@@ -61,6 +62,14 @@ def test_any_two_recordings_train_and_validate(tmp_path, folder, names):
     training, validation = sources(tmp_path)
     assert len(validation.anywhere) == 2 * 10  # each hand's samples in one file
     assert len(training.anywhere) == 2 * 10 * (len(names) - 1)
+
+
+def test_a_corpus_has_its_axes_checked_too(tmp_path):
+    (tmp_path / "motion/train/lab").mkdir(parents=True)
+    write_npz(tmp_path / "motion/train/lab/ann_0.npz", TIMES_S, "openxr")
+    with pytest.raises(EgoForecastError, match="behind the head"):
+        sources(tmp_path)
+    assert all(load_sources(open_dataset(tmp_path, "openxr"), np.random.default_rng(0)))
 
 
 def test_one_recording_is_split_in_time(tmp_path):

@@ -23,6 +23,10 @@ class Corpus(Dataset):
 
     name = "video and motion corpus"
 
+    def __init__(self, root: Path, axes: str | None = None) -> None:
+        super().__init__(root)
+        self.axes = axes  # of its motion files
+
 
 def is_held_out(name: str) -> bool:
     """Pick about one name in eight for validation, the same on every run."""
@@ -42,14 +46,14 @@ def _checksum(name: str) -> int:
     return zlib.crc32(name.encode(errors="replace"))
 
 
-def find_dataset(path: Path) -> Dataset | None:
+def find_dataset(path: Path, axes: str | None = None) -> Dataset | None:
     for folder in RELEASE_FOLDERS:
         root = path / folder
         for kind in KINDS:
             if (root / kind.marker).exists():
                 return kind(root)
     is_corpus = any((path / folder).is_dir() for folder in CORPUS_FOLDERS)
-    return Corpus(path) if is_corpus else None
+    return Corpus(path, axes) if is_corpus else None
 
 
 def open_dataset(path: Path, axes: str | None = None) -> Dataset:
@@ -58,7 +62,7 @@ def open_dataset(path: Path, axes: str | None = None) -> Dataset:
         return Logs(path, [path], axes)
     if not path.is_dir():
         raise EgoForecastError(f"{path} is not a folder; to make a dataset of a recording, run `ego-forecast label`")
-    dataset = find_dataset(path)
+    dataset = find_dataset(path, axes)
     if dataset:
         return dataset
     if logs := logs_under(path):

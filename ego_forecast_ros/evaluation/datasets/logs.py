@@ -1,7 +1,8 @@
 """Logs of tracked hands as a dataset, for the 3D `realtime` USST."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Logs(Dataset):
         recorded = read_log(path, self._axes)
         for note in recorded.notes:
             log.warning("%s: %s", path, note)
-        return list(_at_step_rate(recorded))
+        return at_step_rate(_screened(recorded))
 
     def tracks(self, split: str) -> list[Track]:
         raise self._no_images()
@@ -50,8 +51,22 @@ class Logs(Dataset):
         return EgoForecastError(f"{self} has no images, so it can train only `usst`, in its realtime preset")
 
 
-def _at_step_rate(recorded: Log) -> Iterator[Motion]:
-    """Screened and resampled as the live step would, so that training sees what inference does."""
+def at_step_rate(recorded: Log) -> list[Motion]:
+    """Split a log at its gaps, and resample each stretch as the live step would."""
+    intervals_ns = np.diff(recorded.stamps_ns)
+    breaks = np.flatnonzero((intervals_ns <= 0) | (intervals_ns > MAX_GAP_S * NS_PER_S)) + 1
+    motions = []
+    for rows in np.split(np.arange(len(recorded.stamps_ns)), breaks):
+        stamps_ns = recorded.stamps_ns[rows]
+        steps = (stamps_ns[-1] - stamps_ns[0] + JITTER_NS) * STEP_HZ // NS_PER_S + 1
+        wanted_ns = stamps_ns[0] + np.arange(steps) * NS_PER_S // STEP_HZ
+        palms_m = resample(stamps_ns, recorded.palms_m[rows], wanted_ns)
+        motions.append(Motion(palms_m, resample(stamps_ns, recorded.world_T_head[rows], wanted_ns)))
+    return motions
+
+
+def _screened(recorded: Log) -> Log:
+    """Without what the live step would take for a dropout, so that training sees what inference does."""
     screen = Screen()
     poses = np.full(recorded.world_T_head.shape, np.nan)
     palms_m = np.full(recorded.palms_m.shape, np.nan)
@@ -60,10 +75,4 @@ def _at_step_rate(recorded: Log) -> Iterator[Motion]:
         if screened.head:
             poses[index] = screened.head.pose
             palms_m[index] = screened.palms_m
-    intervals_ns = np.diff(recorded.stamps_ns)
-    breaks = np.flatnonzero((intervals_ns <= 0) | (intervals_ns > MAX_GAP_S * NS_PER_S)) + 1
-    for rows in np.split(np.arange(len(poses)), breaks):
-        stamps_ns = recorded.stamps_ns[rows]
-        steps = (stamps_ns[-1] - stamps_ns[0] + JITTER_NS) * STEP_HZ // NS_PER_S + 1
-        wanted_ns = stamps_ns[0] + np.arange(steps) * NS_PER_S // STEP_HZ
-        yield Motion(resample(stamps_ns, palms_m[rows], wanted_ns), resample(stamps_ns, poses[rows], wanted_ns))
+    return replace(recorded, world_T_head=poses, palms_m=palms_m)

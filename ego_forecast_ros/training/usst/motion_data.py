@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ import numpy as np
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.evaluation.datasets.base import Dataset
 from ego_forecast_ros.evaluation.datasets.find import HELD_OUT_ONE_IN, Corpus, held_out_names
-from ego_forecast_ros.evaluation.datasets.logs import Logs
+from ego_forecast_ros.evaluation.datasets.logs import Logs, at_step_rate
 from ego_forecast_ros.geometry.poses import rotation_from_vector, untransform_each
 from ego_forecast_ros.networks.shapes import PAST_STEPS
-from ego_forecast_ros.scene.recorded import read_motion, still_head
+from ego_forecast_ros.recordings.logs.log import read_log
+from ego_forecast_ros.scene.recorded import still_head
 from ego_forecast_ros.support.timing import FUTURE_STEPS
 from ego_forecast_ros.training.usst.motion_synthetic import synthetic_work
 from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS
@@ -130,9 +132,9 @@ def load_sources(dataset: Dataset, rng: np.random.Generator) -> tuple[dict[str, 
     """Return the training and the validation sources, by name."""
     from_headset = isinstance(dataset, Logs)
     if isinstance(dataset, Corpus):
-        training_recordings, validation_recordings = _split(_read_corpus(dataset.root / "motion/train", rng), False)
+        training_recordings, validation_recordings = _split(_read_corpus(dataset, rng), from_headset)
     elif isinstance(dataset, Logs):
-        training_recordings, validation_recordings = _split(_read_logs(dataset), True)
+        training_recordings, validation_recordings = _split(_read_logs(dataset), from_headset)
     else:
         training_recordings = _read_tracks(dataset, "train")
         validation_recordings = _read_tracks(dataset, "val")
@@ -163,14 +165,14 @@ def _read_tracks(dataset: Dataset, split: str) -> Recordings:
     return {"tracks": [_rows(track.palms_m, track.world_T_camera) for track in dataset.tracks(split)]}
 
 
-def _read_corpus(folder: Path, rng: np.random.Generator) -> list[_Take]:
-    """Read FOLDER/SOURCE/SUBJECT_*.npz."""
+def _read_corpus(corpus: Corpus, rng: np.random.Generator) -> list[_Take]:
+    """Read motion/train/SOURCE/SUBJECT_*.npz."""
     takes = []
-    for path in sorted(folder.glob("*/*.npz")):
-        palms_m, world_T_head = read_motion(path)
-        if world_T_head is None:
-            world_T_head = _random_fixed_camera(palms_m, rng)
-        takes.append(_Take(path.parent.name, path, [_rows(palms_m, world_T_head)]))
+    for path in sorted(corpus.root.glob("motion/train/*/*.npz")):
+        recorded = read_log(path, corpus.axes)
+        if not recorded.has_head:
+            recorded = replace(recorded, world_T_head=_random_fixed_camera(recorded.palms_m, rng))
+        takes.append(_Take(path.parent.name, path, [_rows(*motion) for motion in at_step_rate(recorded)]))
     return takes
 
 
