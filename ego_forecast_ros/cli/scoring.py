@@ -14,10 +14,14 @@ from ego_forecast_ros.cli.arguments import distinct_names
 from ego_forecast_ros.evaluation.pooling import UNFINISHED_NOTE, pools
 from ego_forecast_ros.evaluation.recordings import FORMAT_VERSION, KIND, read_report, score_recording
 from ego_forecast_ros.evaluation.report import page, tables
+from ego_forecast_ros.evaluation.report.figures import Scores
 from ego_forecast_ros.evaluation.report.selection import MAX_DETAILED, omission, worst
 from ego_forecast_ros.evaluation.truth import TruthSources
+from ego_forecast_ros.recordings.bags.storage import is_bag
+from ego_forecast_ros.recordings.folder_layout import find_layout
 from ego_forecast_ros.recordings.interrupts import interrupted, stopping_gracefully
 from ego_forecast_ros.recordings.jobs import Job
+from ego_forecast_ros.recordings.logs.formats import logs_under
 from ego_forecast_ros.recordings.output_folder import OutputFolder
 from ego_forecast_ros.recordings.provenance import Provenance, describe_input, describe_job
 from ego_forecast_ros.recordings.workers import raise_failures, run_all
@@ -29,8 +33,6 @@ REPORT_HTML = "report.html"
 SAVED_SCORES_DIR = ".evaluate.scores"  # holds the finished recordings' scores until the report is finished
 MAX_NAMED_MISSING = 10
 log = logging.getLogger(__name__)
-
-Scores = dict[str, Any]  # of one recording
 
 
 class Scored(NamedTuple):
@@ -48,8 +50,14 @@ def split_inputs(paths: list[Path]) -> tuple[list[Path], list[Path]]:
         elif path.suffix == ".json":
             reports.append(path)
         else:
-            recordings.append(path)
+            recordings += _logs_in(path) or [path]
     return reports, recordings
+
+
+def _logs_in(path: Path) -> list[Path]:
+    """Those under a folder that is not itself a recording."""
+    is_plain_folder = path.is_dir() and not is_bag(path) and not any(find_layout(path))
+    return logs_under(path) if is_plain_folder else []
 
 
 def evaluate_recordings(

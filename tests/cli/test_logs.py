@@ -25,7 +25,7 @@ def take(tmp_path):
 
 
 def test_evaluate_scores_a_log_against_its_own_future(take, tmp_path):
-    assert main(["evaluate", take, "--axes", "Unity", "--out", str(tmp_path / "report")]) == 0
+    assert main(["evaluate", str(tmp_path), "--axes", "Unity", "--out", str(tmp_path / "report")]) == 0
     (scores,) = json.loads((tmp_path / "report/report.json").read_text())["recordings"]
     assert (scores["frames"], scores["image"], scores["masks"]) == (len(TIMES_S), None, None)
     rows = {row["method"]: row for row in scores["world"]["rows"] if row["horizon_s"] == 1}
