@@ -69,7 +69,7 @@ def vote_on_roll(frame: Frame, hands: np.ndarray, segmenter: Network, frames: Fr
         return None
     arms = {roll: _find_arms(_segment(frame, roll, segmenter, frames)) for roll in tried}
     scores = np.array([arms[roll].score if roll in arms else 0 for roll in Roll])
-    roll = Roll(scores.argmax())
+    roll = Roll(int(scores.argmax()))
     if scores[roll] <= MIN_MARGIN * np.sort(scores)[-2]:
         return None
 
@@ -90,7 +90,8 @@ def vote_on_roll(frame: Frame, hands: np.ndarray, segmenter: Network, frames: Fr
 
 
 def _has_low_hand(hands: np.ndarray) -> bool:
-    return np.count_nonzero(hands[-round(LOW_FRACTION * len(hands)) :]) >= MIN_LOW_CELLS
+    low_rows = round(LOW_FRACTION * len(hands))
+    return int(np.count_nonzero(hands[-low_rows:])) >= MIN_LOW_CELLS
 
 
 def _segment(frame: Frame, roll: Roll, segmenter: Network, frames: Frames) -> np.ndarray:

@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,22 +13,13 @@ import cv2
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from waiting import TIMEOUT_S, wait_until
 
 from ego_forecast_ros import EgoForecastError, Frame
 from ego_forecast_ros.cli.main import main
 from ego_forecast_ros.recordings import cluster
 
 from helpers import stamp, write_video
-
-TIMEOUT_S = 120
-
-
-def wait_until(condition):
-    deadline_s = time.monotonic() + TIMEOUT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.005)
-    return value
 
 
 def start(stack, *arguments, **options):
@@ -114,3 +104,14 @@ def test_a_machine_with_another_version_or_without_the_storage_is_refused(tmp_pa
         cluster._check_machine(origin)
     with pytest.raises(EgoForecastError, match=r"not 0\.0\.1"):
         cluster._check_machine(origin._replace(version="0.0.1"))
+
+
+def test_a_set_labelled_on_the_cluster_is_the_one_that_a_single_process_makes(dask, takes):
+    command = ["label", "long.mp4", "--no-hands=short.mp4", "--review=3"]
+    assert main([*command, "--out=local"]) == main([*command, "--out=spread", f"--cluster={dask[0]}"]) == 0
+    local, spread = (
+        {path.relative_to(out): path.read_bytes() for path in Path(out).rglob("*") if path.is_file()}
+        for out in ("local", "spread")
+    )
+    assert Path("clips/00000.npz") in local
+    assert spread == local

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from waiting import TIMEOUT_S, wait_until
 
 from ego_forecast_ros import Frame
 from ego_forecast_ros.cli.main import main
@@ -25,7 +25,6 @@ from helpers import stamp, write_video
 
 SHORT_FRAMES = 5
 LONG_FRAMES = 70
-TIMEOUT_S = 120
 
 
 def small_video(path, frames, count):
@@ -65,14 +64,6 @@ def ending(process):
     assert "Traceback" not in messages
     assert "Warning" not in messages
     return process.returncode, messages
-
-
-def wait_until(condition):
-    deadline_s = time.monotonic() + TIMEOUT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.005)
-    return value
 
 
 def worker_reading(process, recording):

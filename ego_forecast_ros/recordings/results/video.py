@@ -85,7 +85,8 @@ class VideoFile:
     def _encode(self, rgb: np.ndarray, tick: int) -> None:
         if rgb.shape[1::-1] != self._size:
             rgb = cv2.resize(rgb, self._size)
-        picture = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), format="yuv420p")
+        planes: Any = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
+        picture = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         picture.pts = tick
         self._container.mux(self._stream.encode(picture))
         self._written_tick = tick
