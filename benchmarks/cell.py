@@ -8,8 +8,8 @@ CLOSE_M of the tool's centre while the tool moves. Held up is the fraction of th
 - `distance` stops while a part that is seen now is within a margin.
 - `reach bound` lets every part, seen or not, come at 2 m/s, and goes only as fast as lets it stop a margin away.
 
-All three see the same body. The last two run at many margins, and are read off at the first's count of close
-approaches. A recording of one hand is given it on both sides.
+All three see the same body. The last two run at many margins, with and without a wait after each stop, and the best
+is read off at the first's count of close approaches. A recording of one hand is given it on both sides.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from ego_forecast_ros.workspace import anatomy
 from ego_forecast_ros.workspace.body_tracker import BodyTracker
 from ego_forecast_ros.workspace.drift import DriftMargin
 from ego_forecast_ros.workspace.report import ZoneReport
-from ego_forecast_ros.workspace.speed import SpeedScale
+from ego_forecast_ros.workspace.speed import HOLD_S, SpeedScale
 from ego_forecast_ros.workspace.spheres import cover
 from ego_forecast_ros.workspace.zones import Workspace, Zone
 
@@ -43,6 +43,7 @@ MOVING_M_S = 0.05
 SAME_APPROACH_STEPS = STEP_HZ
 WARM_UP_STEPS = STEP_HZ
 MARGINS_M = np.array([-1, -0.8, -0.6, -0.5, -0.4, -0.3, *np.arange(-0.25, 0.5, 0.025), 0.5, 0.6, 0.8, 1.2, 2])
+HOLDS_STEPS = np.array([0, HOLD_S * STEP_HZ])  # a baseline may also wait after a stop, as the forecast's policy does
 WEARER = Workspace("", [])  # the default sizes and speed
 VIEWS = ("hands always tracked", "hands seen by the head camera")
 
@@ -100,13 +101,27 @@ class Forecast(Cells):
         return np.reshape(scales, self.tools_m.shape[:2])
 
 
-class Distance(Cells):
+class Baseline(Cells):
+    """Its settings are every margin with the first hold, and then with the second."""
+
+    def __init__(self, world_T_circles):
+        super().__init__(world_T_circles, len(HOLDS_STEPS) * len(MARGINS_M))
+        self._margins_m = np.tile(MARGINS_M, len(HOLDS_STEPS))[:, None]
+        self._holds_steps = HOLDS_STEPS.repeat(len(MARGINS_M))[:, None]
+        self._steps_since_stop = 0
+
+    def step(self, scales, true_palms_m):
+        self._steps_since_stop = np.where(scales > 0, self._steps_since_stop + 1, 0)
+        super().step(scales * (self._steps_since_stop > self._holds_steps), true_palms_m)
+
+
+class Distance(Baseline):
     def scales(self, centres_m, radii_m, _head_m):
         gaps_m = np.fmin.reduce(gaps_to(self.tools_m, centres_m, radii_m), -1)
-        return (gaps_m > MARGINS_M[:, None]).astype(float)
+        return (gaps_m > self._margins_m).astype(float)
 
 
-class ReachBound(Cells):
+class ReachBound(Baseline):
     """Speed and separation monitoring: the gap must cover what both travel until the tool stands still."""
 
     _last = None
@@ -119,7 +134,7 @@ class ReachBound(Cells):
         self._last = centres_m, radii_m
         beyond_reach_m = gaps_to(self.tools_m, head_m[None], WEARER.reach_m + anatomy.HAND_EXTENT_M)
         gaps_m = gaps_to(self.tools_m, centres_m, radii_m)
-        spare_m = np.where(is_seen, gaps_m, np.maximum(gaps_m, beyond_reach_m)).min(-1) - MARGINS_M[:, None]
+        spare_m = np.where(is_seen, gaps_m, np.maximum(gaps_m, beyond_reach_m)).min(-1) - self._margins_m
 
         speeds_m_s = np.linspace(0, TOOL_SPEED_M_S)
         latency_s = LATENCY_STEPS / STEP_HZ
@@ -159,7 +174,7 @@ def trial(path, forecaster, start_ns, view, settings, most_steps, rng):
         return None
     circles = place_circles(true_m, poses, rng)
     ours = Forecast(circles, settings)
-    baselines = [policy(circles, len(MARGINS_M)) for policy in (Distance, ReachBound)]
+    baselines = [Distance(circles), ReachBound(circles)]
     tracker = BodyTracker()
     for index, (pose, palms_m) in enumerate(zip(poses, true_m, strict=True)):
         stamp_ns = start_ns + index * STEP_NS
@@ -191,7 +206,8 @@ def held_up_at(approaches, scores):
 def report(name, trials):
     ours, distance, reach = (np.sum(scores, 0) for scores in zip(*trials, strict=True))
     for approaches, lost, steps in ours.T:
-        theirs = [held_up_at(approaches, scores) for scores in (distance, reach)]
+        by_hold = (np.split(scores, len(HOLDS_STEPS), 1) for scores in (distance, reach))
+        theirs = [min(held_up_at(approaches, scores) for scores in holds) for holds in by_hold]
         print(
             f"  {name}: {steps / STEP_HZ / 60:.0f} cell-minutes, {approaches:.0f} close approaches "
             f"({distance[0, 0]:.0f} with no policy); held up: forecast {lost / steps:.1%}, distance {theirs[0]:.1%}, "

@@ -34,9 +34,13 @@ FAR = [report()] * 60
     + [report(state=state) for state in (ZoneState.UNKNOWN, ZoneState.PREDICTED, ZoneState.OCCUPIED)],
 )
 def test_it_stops_at_once_and_starts_gently(stopping):
-    *_, before, stopped, after = scales([*FAR, stopping, report()])
-    assert (before, stopped) == (1, 0)
-    assert 0 < after < 0.2
+    before, stopped, *after = scales([*FAR, stopping, *FAR])[len(FAR) - 1 :]
+    assert (before, stopped, after[-1]) == (1, 0, 1)
+    assert np.diff([stopped, *after]).max() < 0.2
+
+
+def test_zones_that_clear_only_for_a_moment_never_start_the_robot():
+    assert max(scales(5 * [report(state=ZoneState.PREDICTED), *FAR[:14]])) == 0
 
 
 def test_it_slows_in_proportion_and_comes_back_later_than_it_left():
@@ -51,5 +55,5 @@ def test_jitter_about_any_distance_never_raises_it(distance_m, jitter_m):
 
 
 def test_it_rises_by_time_and_not_over_a_gap():
-    assert scales(FAR, 15)[2] == pytest.approx(scales(FAR, 60)[8])
+    assert scales(FAR, 15)[9] == pytest.approx(1 / 3) == scales(FAR, 60)[36]
     assert scales(FAR, rate_hz=2) == [0] * len(FAR)
