@@ -60,6 +60,7 @@ class CameraInputs:
         self._colour_encoding = ""
         self._refusal: Problem | None = None  # the latest since the last report
         self._waiting_pair: Pair[Any] | None = None
+        self._paired_s = 0.0  # when it came
         self._camera_info = None
         self._depth_info = None
         self._delivered = 0
@@ -91,6 +92,7 @@ class CameraInputs:
 
     def take_problem(self) -> Problem | None:
         """Name the input that has been missing since the last call, and the setting that fixes it."""
+        self._poll_calibrations()  # in case no image has come since they did
         counts = self.counts()
         added = {name: count - self._checked_counts[name] for name, count in counts.items()}
         self._checked_counts = counts
@@ -139,13 +141,17 @@ class CameraInputs:
     def _restamp(self, image: Any, is_depth: bool) -> None:
         self._restamper.restamp(image, is_depth, self._node.get_clock().now().nanoseconds)
 
-    def _pair(self, image: Any, is_depth: bool) -> None:
-        self._calibration.poll()
+    def _poll_calibrations(self) -> None:
         if self._depth_calibration:
             self._depth_calibration.poll()
+        self._calibration.poll()
+
+    def _pair(self, image: Any, is_depth: bool) -> None:
+        self._poll_calibrations()
         pair = self._pairer.add(stamp_of(image), image, is_depth)
         if pair:
             self._waiting_pair = pair
+            self._paired_s = time.monotonic()
             self._send_waiting_pair()
 
     def _send_waiting_pair(self) -> None:
@@ -153,7 +159,6 @@ class CameraInputs:
         pair = self._waiting_pair
         if not (pair and self._camera_info):
             return
-        arrived_s = time.monotonic()
         try:
             depth = self._depth_converter.convert(pair.depth, self._depth.topic)
         except DepthUnitError as error:
@@ -162,7 +167,7 @@ class CameraInputs:
             return
         camera_info = info_for_topic(self._camera_info, self._colour.topic)
         depth_info = info_for_topic(self._depth_info, self._depth.topic)
-        self._send(Capture(arrived_s, pair.colour, depth, camera_info, depth_info))
+        self._send(Capture(self._paired_s, pair.colour, depth, camera_info, depth_info))
 
     def _send(self, capture: Capture) -> None:
         self._waiting_pair = None
