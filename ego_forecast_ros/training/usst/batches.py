@@ -24,6 +24,16 @@ from ego_forecast_ros.trajectories.features import MIN_PAST_STEPS, encode, in_ne
 PALM_NOISE_M = np.array([0.002, 0.002, 0.004])  # along the camera's axes
 NOISE_GAIN_LOG_MEAN = -0.1
 NOISE_GAIN_LOG_STD = 0.55
+# Our own perception, measured on rendered scenes, jitters far less than that: about 0.4 mm at rest. Its error instead
+# changes as the camera's view of the hand does, by a random walk over the distance that the palm travels.
+PERCEIVED_PROBABILITY = 0.5
+PERCEIVED_NOISE_GAIN_RANGE = (0.1, 0.6)  # real cameras jitter more than rendered ones
+WALK_M_PER_ROOT_M = np.array([0.015, 0.015, 0.02], np.float32)
+WALK_GAIN_LOG_STD = 0.6
+# It loses a palm for some frames on end, and most cameras have a narrower view than the one that motion is sampled for.
+GAP_PROBABILITY = 0.15
+MEAN_GAP_STEPS = 8
+VIEW_SCALE_RANGE = (0.6, 1.1)
 MAX_HEAD_NOISE = 0.001  # metres and radians; odometry is noisier than the tracking that made the recordings
 
 # Image batches
@@ -66,7 +76,13 @@ def world_batch(sources: list[MotionSource], count: int, rng: np.random.Generato
     future_m = untransform_each(world_T_camera[:, NEWEST, None], _future_of(palms_m, hands))
     noise_m = PALM_NOISE_M
     if augment:
-        noise_m = noise_m * np.exp(rng.normal(NOISE_GAIN_LOG_MEAN, NOISE_GAIN_LOG_STD, (count, 1, 1, 1)))
+        gains = rng.lognormal(NOISE_GAIN_LOG_MEAN, NOISE_GAIN_LOG_STD, count)
+        perceived = rng.random(count) < PERCEIVED_PROBABILITY
+        log_lowest, log_highest = np.log(PERCEIVED_NOISE_GAIN_RANGE)
+        gains[perceived] = np.exp(rng.uniform(log_lowest, log_highest, perceived.sum()))
+        noise_m = noise_m * gains[:, None, None, None]
+        in_camera_m = untransform_each(world_T_camera[perceived, :PAST_STEPS, None], palms_m[perceived, :PAST_STEPS])
+        past_m[perceived] += _perception_errors(in_camera_m, hands[perceived], rng)
         head_noise = rng.standard_normal(head.shape) * MAX_HEAD_NOISE
         head_noise_levels = rng.random((count, 1, 1)) ** 3  # cubed, so that most are low
         head += (head_noise * head_noise_levels).astype(np.float32)
@@ -95,6 +111,32 @@ def image_validation_batch(video: Tracks, video_samples: np.ndarray, rng: np.ran
     frames, hands = video_samples.T
     palms = video.windows(frames, None).reshape(len(frames), -1, 2, 2)
     return _observe(palms[:, :PAST_STEPS], _future_of(palms, hands), hands, np.zeros(1), rng, augment=False)
+
+
+def _perception_errors(in_camera_m: np.ndarray, hands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """What to add to past palms (B, 48, 2, 3), given each in its own step's camera frame. NaN is a palm that is lost.
+
+    The newest error is zero, because the step adds a palm's measurement error to the regions by itself.
+    """
+    count = len(hands)
+    travel_m = np.linalg.norm(np.diff(in_camera_m, axis=1, prepend=in_camera_m[:, :1]), axis=3, keepdims=True)
+    changes = rng.standard_normal(in_camera_m.shape, np.float32) * np.sqrt(np.nan_to_num(travel_m))
+    walks = changes.cumsum(1)
+    errors_m = (walks - walks[:, -1:]) * WALK_M_PER_ROOT_M * rng.lognormal(0, WALK_GAIN_LOG_STD, (count, 1, 1, 1))
+
+    half_views = HALF_VIEW * rng.uniform(*VIEW_SCALE_RANGE, (count, 1, 1, 1))
+    lost = (abs(in_camera_m[..., :2]) > half_views * in_camera_m[..., 2:]).any(3)
+    lost[lost[np.arange(count), -1, hands]] = False  # the hand to forecast must be seen, so these keep the wider view
+    errors_m[lost | _gaps(count, rng)] = np.nan
+    return errors_m
+
+
+def _gaps(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Which palms (B, 48, 2) lie in a run of misses. The newest never does."""
+    ends = rng.integers(PAST_STEPS, size=(count, 1, 2))
+    lengths = rng.exponential(MEAN_GAP_STEPS, ends.shape) * (rng.random(ends.shape) < GAP_PROBABILITY)
+    steps = np.arange(PAST_STEPS)[:, None]
+    return (steps < ends) & (steps >= ends - lengths)
 
 
 def _future_of(palms: np.ndarray, hands: np.ndarray) -> np.ndarray:
