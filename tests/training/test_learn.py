@@ -50,7 +50,7 @@ def test_it_resumes_trains_all_three_and_keeps_none_without_evidence(frames, tmp
     assert [caplog.text.count(f"training {model} on") for model in models.RECIPES] == [1, 1, 1]
 
     for report in verdicts(out).values():
-        assert report["verdict"] == "not kept: too few held-out outcomes to tell"
+        assert report["verdict"] == "not kept: it takes 30 s held out to tell"
         assert report["held_out_recordings"] == [str(held_out)]
         assert np.isfinite(report["measures"][0]["after"]["value"])
     assert sorted(path.name for path in out.iterdir()) == ["learn.finished.json", "learn.json"]
@@ -67,10 +67,10 @@ def test_a_log_improves_a_poor_model_which_is_kept_beside_the_users_other_weight
     export(Run(Options("usst", start, start), Corpus(start), None), 1, Usst(**config), config, dict)
     for path in SHIPPED_MODELS.glob("egogan.*"):
         shutil.copy(path, start)
-    times_s = np.arange(1500) / 30
+    times_s = np.arange(4600) / 30
     circle_m = 0.1 * np.column_stack([np.cos(3 * times_s), np.sin(3 * times_s), 0 * times_s])
     hands = np.stack([circle_m + (x, 0, 0.5) for x in (-0.2, 0.2)], 1)
-    np.savez(tmp_path / "ann.npz", t=times_s, hands=hands, world_T_head=np.tile(np.eye(4), (1500, 1, 1)))
+    np.savez(tmp_path / "ann.npz", t=times_s, hands=hands, world_T_head=np.tile(np.eye(4), (4600, 1, 1)))
 
     out = tmp_path / "out"
     assert learn(out, tmp_path / "ann.npz", "--models", start, "--steps=60") == 0

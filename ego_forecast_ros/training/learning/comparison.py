@@ -11,7 +11,9 @@ from ego_forecast_ros.support.process import progress
 from ego_forecast_ros.support.timing import STEP_HZ
 from ego_forecast_ros.training.footage import Clip
 from ego_forecast_ros.training.learning import replay
+from ego_forecast_ros.training.learning.holding_out import duration_s
 
+MIN_HELD_OUT_S = 30  # less is a few movements, whose blocks are too alike for the intervals to be trusted
 MIN_COVERAGE = 0.92  # a model whose 95% regions hold less is kept only if they hold no less than before
 
 
@@ -39,7 +41,10 @@ def compare(model: str, clips: list[Clip], before: replay.Networks, after: repla
     pairs = zip(play(clips, before), play(clips, after), strict=True)
     for (time_s, first), (_, second) in progress(pairs, f"scoring {model}"):
         sums.add(time_s, np.array([first, second]))
-    return judge(sums.resampled())
+    comparison = judge(sums.resampled())
+    if duration_s(clips) < MIN_HELD_OUT_S:
+        return Comparison(comparison.measures, False, f"not kept: it takes {MIN_HELD_OUT_S} s held out to tell")
+    return comparison
 
 
 def judge_palms(sums: np.ndarray) -> Comparison:
