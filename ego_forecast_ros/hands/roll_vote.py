@@ -28,10 +28,10 @@ MIN_ONE_ARM_MARGIN = 3.0  # over the upright picture's score, before one arm may
 # The mean certainty, in logits, that a vote needs.
 UPRIGHT_CERTAINTY = 2.0
 WITH_DEPTH_CERTAINTY = 3.0
-FROM_BELOW_CERTAINTY = 4.0  # without depth, if the arms cross the bottom border
+FROM_BELOW_CERTAINTY = 3.5  # without depth, if the arms rise from the bottom border and stay low
 OTHER_CERTAINTY = 5.5
-MIN_BORDER_CELLS = 4
-MIN_WEARER_LOGIT = 8.0  # the mean, without depth. Someone else's arms, turned to face the same way, mostly get less
+MIN_BORDER_CELLS = 8  # the wearer's forearms are near, and so wide, where they enter
+MIN_MEAN_DOWN = 0.75
 MIN_SECOND_ARM_FRACTION = 0.12  # of the score
 
 MAX_ENTRY_DEPTH_M = 0.7  # where the wearer's arms enter the picture
@@ -60,7 +60,6 @@ class _Arms(NamedTuple):
     cells: np.ndarray  # (48, 64) bool: surely one of the wearer's arms
     score: float
     certainty: float
-    wearer_logit: float
     is_pair: bool  # a left arm, and to the right of it a right arm
 
 
@@ -112,11 +111,8 @@ def _find_arms(logits: np.ndarray) -> _Arms:
     right = scores - left
     has_two = min(left.sum(), right.sum()) > MIN_SECOND_ARM_FRACTION * score
     is_pair = has_two and np.average(ACROSS, weights=left) < np.average(ACROSS, weights=right)
-    is_hand = hand_logits > 0
-    hand_cells = max(int(np.count_nonzero(is_hand)), 1)
-    certainty = float(certainties.sum()) / hand_cells
-    wearer_logit = float(wearer_logits[:, is_hand].sum()) / hand_cells
-    return _Arms(certainties > 0, score, certainty, wearer_logit, bool(is_pair))
+    certainty = float(certainties.sum()) / max(int(np.count_nonzero(hand_logits > 0)), 1)
+    return _Arms(certainties > 0, score, certainty, bool(is_pair))
 
 
 def _needed_certainty(roll: Roll, arms: _Arms, has_depth: bool) -> float:
@@ -124,9 +120,8 @@ def _needed_certainty(roll: Roll, arms: _Arms, has_depth: bool) -> float:
         return UPRIGHT_CERTAINTY
     if has_depth:
         return WITH_DEPTH_CERTAINTY
-    if arms.wearer_logit < MIN_WEARER_LOGIT:
-        return np.inf
-    return FROM_BELOW_CERTAINTY if np.count_nonzero(arms.cells[-1]) >= MIN_BORDER_CELLS else OTHER_CERTAINTY
+    is_from_below = np.count_nonzero(arms.cells[-1]) >= MIN_BORDER_CELLS and DOWN[arms.cells].mean() > MIN_MEAN_DOWN
+    return FROM_BELOW_CERTAINTY if is_from_below else OTHER_CERTAINTY
 
 
 def _depth_on_grid(frame: Frame, roll: Roll) -> np.ndarray:
