@@ -4,6 +4,8 @@ The constants are fitted on rendered scenes.
 """
 
 import math
+from collections import deque
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +20,13 @@ FILL_FRACTION = 0.35
 TYPICAL_RADIUS_M = 0.103
 MASK_STRIDE_PX = 2
 
-# The calibration is the error of that model while there is depth. Its recent average holds for the present
-# posture, and its long average for the wearer.
-POSTURE_SMOOTHING_S = 0.6  # longer than a mask's usual faults, such as leaking into a shadow
-POSTURE_MEMORY_S = 2.0
-WEARER_SMOOTHING_S = 3.0
+# The calibration is the error of that model while there is depth. Its recent median holds for the present posture,
+# and its long one for the wearer. Medians ignore a mask's passing faults, such as leaking into a shadow.
 MIN_SAMPLE_S = 0.09  # measuring the size more often would cost time and add little
-MAX_SAMPLE_S = 0.15  # a measurement after a gap counts for no longer than this
+POSTURE_SAMPLES = 10
+WEARER_SAMPLES = 100
+TYPICAL_HAND_SAMPLES = 3  # the weight of the assumption that the wearer's hand is typical
+POSTURE_MEMORY_S = 2.0
 DEPTH_SMOOTHING_S = 0.05
 MAX_GAP_S = 0.25
 POSTURE_NOISE = 0.09  # a relative change of about this much is as likely the fingers' doing as a change of depth
@@ -53,8 +55,7 @@ class NearRangeEstimator:
     def __init__(self) -> None:
         self._calibrated_ns: int | None = None
         self._measured_log_depth = 0.0
-        self._posture_offset = 0.0
-        self._wearer_offset = 0.0
+        self._offsets: deque[float] = deque(maxlen=WEARER_SAMPLES)
         self._stamp_ns = 0
         self._log_depth = math.nan
 
@@ -69,17 +70,13 @@ class NearRangeEstimator:
     def calibrate(self, stamp_ns: int, apparent_log_depth: float, depth_m: float) -> None:
         if math.isnan(apparent_log_depth):
             return
-        offset = math.log(depth_m) - apparent_log_depth
-        elapsed_s = self._seconds_since_calibration(stamp_ns)
-        self._posture_offset += _gain(elapsed_s, POSTURE_SMOOTHING_S) * (offset - self._posture_offset)
-        self._wearer_offset += _gain(min(elapsed_s, MAX_SAMPLE_S), WEARER_SMOOTHING_S) * (offset - self._wearer_offset)
+        self._offsets.append(math.log(depth_m) - apparent_log_depth)
         self._calibrated_ns = stamp_ns
 
     def estimate(self, stamp_ns: int, apparent_log_depth: float, nearest_m: float) -> NearDepth | None:
         """None unless the hand's size puts it nearer than `nearest_m`, the nearest depth that the sensor reports."""
         age_s = self._seconds_since_calibration(stamp_ns)
-        offset = self._posture_offset + _gain(age_s, POSTURE_MEMORY_S) * (self._wearer_offset - self._posture_offset)
-        log_depth = apparent_log_depth + offset
+        log_depth = apparent_log_depth + self._offset(age_s)
         depth_m = math.exp(log_depth)
         is_too_near = depth_m < MAX_OVERESTIMATE * nearest_m and depth_m < MAX_REACH_M  # NaN is not
         if not is_too_near:
@@ -96,6 +93,15 @@ class NearRangeEstimator:
 
         error = INITIAL_ERROR + _gain(age_s, ERROR_GROWTH_S) * (SETTLED_ERROR - INITIAL_ERROR)
         return NearDepth(math.exp(log_depth), UNCALIBRATED_ERROR if math.isinf(age_s) else error)
+
+    def _offset(self, age_s: float) -> float:
+        """The posture's calibration gives way to the wearer's as it ages."""
+        offsets = list(self._offsets)
+        if not offsets:
+            return 0.0
+        posture = median(offsets[-POSTURE_SAMPLES:])
+        wearer = median(offsets) * len(offsets) / (len(offsets) + TYPICAL_HAND_SAMPLES)
+        return posture + _gain(age_s, POSTURE_MEMORY_S) * (wearer - posture)
 
     def _seconds_since_calibration(self, stamp_ns: int) -> float:
         if self._calibrated_ns is None or stamp_ns < self._calibrated_ns:

@@ -66,9 +66,9 @@ def test_calibration_removes_the_error_of_an_unusual_hand():
 
 def test_a_mask_that_leaks_just_as_depth_ends_barely_moves_the_estimate():
     estimator = NearRangeEstimator()
-    for index in range(30):
+    for index in range(0, 30, 3):
         estimator.follow(stamp(index), 0.5)
-        estimator.calibrate(stamp(index), math.log(0.5 if index < 25 else 0.4), 0.5)
+        estimator.calibrate(stamp(index), math.log(0.5 if index < 20 else 0.4), 0.5)
     assert estimator.estimate(stamp(45), math.log(0.5), 0.6).depth_m == pytest.approx(0.5, rel=0.02)
 
 
