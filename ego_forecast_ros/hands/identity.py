@@ -26,10 +26,8 @@ MAX_FAR_FRACTION = 0.7  # background shows past a mask's edge, and through a han
 IS_ENTRY_BORDER = np.ones((GRID_HEIGHT, GRID_WIDTH), bool)
 IS_ENTRY_BORDER[:-1, 1:-1] = False
 
-# The prior that a blob is a bystander's falls linearly with how far down the image the blob reaches.
-MAX_PRIOR_LOGIT = 2.5
-PRIOR_SLOPE = 3  # in units of MAX_PRIOR_LOGIT per image height
-PRIOR_INTERCEPT = 2.4  # the prior is neutral for a blob that ends 80% of the way down
+# The network decides whose a blob is. One that reaches the image's bottom edge starts from this in the wearer's favour.
+BOTTOM_EDGE_LOGIT = -1.5
 
 # Each cell accumulates log-odds over the frames. They decay, but outlast a brief occlusion.
 LOG_ODDS_HALF_LIFE_S = 0.15
@@ -114,15 +112,7 @@ def _is_beyond(depths_m: np.ndarray, reach_m: float) -> bool:
 
 
 def _bystander_prior(cells: np.ndarray) -> float:
-    """A logit for the whole blob. The wearer's arms enter from below, and those of someone opposite from above."""
-    top_row = cells[0] // GRID_WIDTH
-    bottom_row = cells[-1] // GRID_WIDTH
-    if bottom_row == GRID_HEIGHT - 1:
-        return -MAX_PRIOR_LOGIT
-    if top_row == 0:
-        return MAX_PRIOR_LOGIT
-    bottom_fraction = bottom_row / (GRID_HEIGHT - 1)
-    return MAX_PRIOR_LOGIT * min(PRIOR_INTERCEPT - PRIOR_SLOPE * bottom_fraction, 1)
+    return BOTTOM_EDGE_LOGIT if cells[-1] // GRID_WIDTH == GRID_HEIGHT - 1 else 0.0
 
 
 def _classify(

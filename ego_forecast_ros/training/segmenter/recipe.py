@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import rescale_px
-from ego_forecast_ros.networks.segmenter import Segmenter
+from ego_forecast_ros.networks.segmenter import HAND, OWNER, Segmenter
 from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
 from ego_forecast_ros.training.export import export
 from ego_forecast_ros.training.loop import fit, gradient_step, warm_cosine
@@ -41,7 +41,10 @@ DISTILLATION_RATE = 2e-3
 
 # Learning from few people or frames costs accuracy elsewhere, so the result is averaged with the starting weights
 # (Wortsman et al., 2022).
-FINE_TUNED_WEIGHT = 0.7
+FINE_TUNED_WEIGHT = 0.8
+# After learning from other people, these are added to the logits. They are chosen on validation pictures.
+HAND_LOGIT_OFFSET = 0.4  # restores the sensitivity to dim hands that the many new negatives take away
+OWNER_LOGIT_OFFSET = 0.5  # makes up for the average with weights that took other people for the wearer
 BARE_HANDS_ROOMS = 4
 
 log = logging.getLogger(__name__)
@@ -94,6 +97,8 @@ def train_segmenter(run: Run) -> None:
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
     if start is not None and retains:
         _average_with_start(network, start)
+        if sampler.has_people:
+            _offset_logits(network)
     export(run, steps, network, config, validate if start is None else partial(_compare, run, start, network, examples))
 
 
@@ -114,6 +119,13 @@ def _average_with_start(network: Segmenter, start: Segmenter) -> None:
     for tuned, original in zip(network.state_dict().values(), start.state_dict().values(), strict=True):
         if tuned.is_floating_point():
             tuned.lerp_(original, 1 - FINE_TUNED_WEIGHT)
+
+
+@torch.no_grad()
+def _offset_logits(network: Segmenter) -> None:
+    bias = network.get_parameter("head.bias")
+    bias[HAND] += HAND_LOGIT_OFFSET
+    bias[OWNER:] += OWNER_LOGIT_OFFSET
 
 
 def _losses_against_labels(run: Run, network: Segmenter, start: Segmenter | None, batch: Example) -> Losses:
