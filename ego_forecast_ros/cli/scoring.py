@@ -172,7 +172,9 @@ def _print(scored: list[Scores]) -> None:
 
 def _write_report(scored: list[Scores], folder: Path) -> None:
     pooled = pools(scored)
-    report = {"kind": KIND, "format_version": FORMAT_VERSION, "pooled": pooled, "recordings": scored}
+    shown = {scores["name"] for scores in worst(scored, MAX_DETAILED)}
+    kept = [scores if scores["name"] in shown else scores | {"pictures": []} for scores in scored]  # most of the bytes
+    report = {"kind": KIND, "format_version": FORMAT_VERSION, "pooled": pooled, "recordings": kept}
     write_json(report, folder / REPORT_JSON)
     with replacing(folder / REPORT_HTML) as file:
         file.write(page.as_html(scored, pooled).encode(errors="replace"))

@@ -64,5 +64,6 @@ def test_many_recordings_give_one_verdict_and_a_short_page(recordings, tmp_path,
     assert said.count("In 3D, the forecast") == 1 and "all 40 recordings" in said
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert (len(report["pooled"]), len(report["recordings"])) == (1, 40)
+    assert 0 < sum(bool(scores["pictures"]) for scores in report["recordings"]) <= 12
     page = (tmp_path / "out/report.html").read_text()
     assert page.count('class="verdict"') == 1 + 12 and page.count("take3") > 10
