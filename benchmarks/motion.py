@@ -47,11 +47,11 @@ def observe(world_T_camera, palms_m, rng):
     return np.where(is_seen[:, None], measured_m, np.nan)
 
 
-def stream(paths, rate_hz=STEP_HZ, dropped=0.0, **options):
+def stream(paths, rate_hz=STEP_HZ, dropped=0.0, clip_frames=None, **options):
     """Yield each of one person's recordings as poses, true palms, seen palms and forecasts (None where not run).
 
     Rows are at 30 Hz whatever the camera's rate, and the noise in them is the same in every run. `dropped` is the
-    fraction of frames that are lost, and `options` go to the forecaster.
+    fraction of frames that are lost, `clip_frames` cuts each recording short, and `options` go to the forecaster.
     """
     forecaster = TrajectoryForecaster("cpu", **options)
     noise_rng = np.random.default_rng(0)
@@ -62,7 +62,7 @@ def stream(paths, rate_hz=STEP_HZ, dropped=0.0, **options):
     for path in paths:
         if frames >= MAX_FRAMES:
             return
-        true_m, poses = read_palms_and_camera(path)
+        true_m, poses = (rows[:clip_frames] for rows in read_palms_and_camera(path))
         seen_m = np.array([observe(pose, palms_m, noise_rng) for pose, palms_m in zip(poses, true_m, strict=True)])
         forecasts = []
         for index, pose in enumerate(poses):

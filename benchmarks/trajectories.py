@@ -2,7 +2,7 @@
 
 trajectories.py rates   DATA
 trajectories.py parts   DATA OUT    trains three short models into OUT
-trajectories.py sources DATA OUT    trains two, each with whole sources left out
+trajectories.py sources DATA OUT    trains one with whole sources left out
 trajectories.py scenes  DATA        end to end, on rendered scenes that test recordings drive
 """
 
@@ -35,7 +35,7 @@ TEST_SOURCES = ("jov_place", "tars_cafe", "ue_adl")
 PAST_FRAMES = 10  # a sample needs this many observations, and the next second's truth
 # The baseline is the best of these on the scored data itself, so it is as strong as it can be.
 BASELINE_SPANS = (2, 3, 4, 6)
-BASELINE_DECAYS = (0.7, 0.8, 0.9, 0.96)
+BASELINE_DECAYS = (0, 0.7, 0.8, 0.9, 0.96)
 
 # rates
 VARIATIONS = ({"rate_hz": 15}, {"rate_hz": 60}, {"dropped": 0.2}, {"adapt": False})
@@ -47,12 +47,11 @@ ACCEPTABLE_RATIO = 1.05
 ABLATED_CHANNELS = {"nothing": [], "head motion": [*range(18, 30)], "the other hand": [*range(9, 15), 16]}
 ABLATION_TRAINING_STEPS = 2500
 
-# sources: those left out of training, and those of them that are then scored
-FOLDS = [
-    (("ue_adl", "dfki_pnp", "dfki_pillow", "kth_handover"), ("ue_adl", "dfki_pnp", "dfki_pillow", "kth_handover")),
-    (("tars_cafe", "tars_wait", "tars_wait2"), ("tars_cafe",)),
-]
-FOLD_TRAINING_STEPS = 5000
+# sources
+LEFT_OUT = ("ue_adl", "dfki_pnp", "tars_cafe", "kth_handover")
+FOLD_TRAINING_STEPS = 3000
+COLD_CLIP_FRAMES = 12 * STEP_HZ
+RECORDINGS_PER_SOURCE = 40
 
 # scenes
 FIRST_SEED = 21
@@ -67,9 +66,9 @@ class Sample(NamedTuple):
     hand: int
 
 
-def samples(folder, **options):
-    """Yield each sample with its past observations, its forecast and its true future."""
-    for person, paths in enumerate(people(folder)):
+def samples(runs, **options):
+    """Yield each sample with its past, its forecast and its true future. Each list of recordings starts afresh."""
+    for person, paths in enumerate(runs):
         first_frame = 0
         for _, true_m, seen_m, forecasts in stream(paths, **options):
             for index in range(PAST_FRAMES - 1, len(forecasts) - FUTURE_STEPS):
@@ -82,9 +81,9 @@ def samples(folder, **options):
             first_frame += len(forecasts)
 
 
-def sample_errors(folder, **options):
-    """By sample, the 1 s ADE of the forecast and of the best damped velocity. A missing forecast holds still."""
-    keys, *arrays = zip(*samples(folder, **options), strict=True)
+def sample_errors(runs, **options):
+    """By sample, the 1 s ADE of the forecast and of the best baseline. A missing forecast holds still."""
+    keys, *arrays = zip(*samples(runs, **options), strict=True)
     pasts_m, forecasts_m, futures_m = map(np.array, arrays)
     forecasts_m = np.where(np.isnan(forecasts_m), pasts_m[:, -1:], forecasts_m)
     forecast_errors_m = ade(displacement_errors(forecasts_m, futures_m))
@@ -103,8 +102,8 @@ def ratio_of_means(pairs):
     return first / second
 
 
-def ratio_to_baseline(folder, **options):
-    return ratio_of_means(sample_errors(folder, **options).values())
+def ratio_to_baseline(runs, **options):
+    return ratio_of_means(sample_errors(runs, **options).values())
 
 
 def ratios_by_minute(errors):
@@ -118,12 +117,12 @@ def rates(data):
     """The ratio to the baseline, and then the factor by which each variation changes the forecast's error."""
     minutes = []
     for name in TEST_SOURCES:
-        folder = data / "motion/test" / name
-        default = sample_errors(folder)
+        wearers = people(data / "motion/test" / name)
+        default = sample_errors(wearers)
         minutes += ratios_by_minute(default)
         print(name, f"{ratio_of_means(default.values()):.3f}", end="")
         for options in VARIATIONS:
-            varied = sample_errors(folder, **options)
+            varied = sample_errors(wearers, **options)
             factor = ratio_of_means((varied[sample][0], default[sample][0]) for sample in varied)
             print(f"; {options}: x{factor:.3f}", end="", flush=True)
         print()
@@ -153,7 +152,7 @@ def parts(data, out):
         ):
             train_once(data, models, ABLATION_TRAINING_STEPS)
             folders = [data / "motion/test" / name for name in TEST_SOURCES]
-            ratios = [ratio_to_baseline(folder, models=models, adapt=False) for folder in folders]
+            ratios = [ratio_to_baseline(people(folder), models=models, adapt=False) for folder in folders]
         print(f"without {part}:", *(f"{ratio:.3f}" for ratio in ratios), flush=True)
 
 
@@ -167,16 +166,15 @@ def link_training_sources(data, corpus, left_out):
 
 
 def sources(data, out):
-    """Score sources that training never saw, without adaptation and then with it."""
-    for left_out, scored in FOLDS:
-        models = out / left_out[0]
-        link_training_sources(data, models / "data", left_out)
-        train_once(models / "data", models, FOLD_TRAINING_STEPS)
-        for name in scored:
-            split = "test" if name in TEST_SOURCES else "train"
-            folder = data / "motion" / split / name
-            ratios = [ratio_to_baseline(folder, models=models, adapt=adapt) for adapt in (False, True)]
-            print(name, *(f"{ratio:.3f}" for ratio in ratios), flush=True)
+    """Score the start of recordings from sources that training never saw: without adaptation, and adapting afresh."""
+    link_training_sources(data, out / "data", LEFT_OUT)
+    train_once(out / "data", out, FOLD_TRAINING_STEPS)
+    for name in LEFT_OUT:
+        paths = sorted((data / "motion/train" / name).glob("*.npz"))
+        clips = [[path] for path in paths[:: max(len(paths) // RECORDINGS_PER_SOURCE, 1)]]
+        options = {"models": out, "clip_frames": COLD_CLIP_FRAMES}
+        ratios = [ratio_to_baseline(clips, adapt=adapt, **options) for adapt in (False, True)]
+        print(name, *(f"{ratio:.3f}" for ratio in ratios), flush=True)
 
 
 def fraction_in_view(path):
