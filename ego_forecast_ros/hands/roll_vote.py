@@ -31,7 +31,7 @@ WITH_DEPTH_CERTAINTY = 3.0
 FROM_BELOW_CERTAINTY = 3.5  # without depth, if the arms rise from the bottom border and stay low
 OTHER_CERTAINTY = 5.5
 MIN_BORDER_CELLS = 8  # the wearer's forearms are near, and so wide, where they enter
-MIN_MEAN_DOWN = 0.75
+MIN_MEAN_DOWN = 0.8
 MIN_SECOND_ARM_FRACTION = 0.12  # of the score
 
 MAX_ENTRY_DEPTH_M = 0.7  # where the wearer's arms enter the picture
