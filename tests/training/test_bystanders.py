@@ -6,7 +6,7 @@ from ego_forecast_ros.networks.segmenter import HAND, OWNER
 from ego_forecast_ros.training.segmenter.bystanders import Person, paste_person
 from ego_forecast_ros.training.segmenter.data import BYSTANDER, RIGHT, Example
 from ego_forecast_ros.training.segmenter.figures import Figure, draw_figure
-from ego_forecast_ros.training.segmenter.gloves import dye
+from ego_forecast_ros.training.segmenter.gloves import dye, undye
 from ego_forecast_ros.training.segmenter.losses import label_losses, retention_loss
 
 UNKNOWN_PALMS = torch.full((1, 2, 2), torch.nan)
@@ -18,6 +18,16 @@ def test_the_mask_of_a_pasted_person_says_where_the_image_changed(seed):
     image, mask = paste_person(person, np.zeros((192, 256, 3), np.uint8), np.random.default_rng(seed))
     assert image[mask].any(1).all()
     assert image[~mask].mean() < 0.1 * image[mask].mean()
+
+
+def test_a_blue_glove_is_made_bare_and_the_rest_is_kept():
+    blue = np.full((192, 256, 3), (20, 60, 200), np.uint8)
+    on_hand = np.zeros((192, 256), bool)
+    on_hand[100:, 100:150] = True
+    bare = undye(blue, on_hand, np.random.default_rng(0))
+    red, green, less_blue = bare[150, 125]
+    assert red > green > less_blue
+    assert np.array_equal(bare[:90], blue[:90])
 
 
 def test_gloves_come_in_black_white_and_every_hue():

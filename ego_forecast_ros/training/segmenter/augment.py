@@ -10,7 +10,7 @@ from ego_forecast_ros.training.segmenter.backgrounds import random_backdrop, ran
 from ego_forecast_ros.training.segmenter.bystanders import Person, paste_person
 from ego_forecast_ros.training.segmenter.data import BACKGROUND, BYSTANDER, STRANGER, Example
 from ego_forecast_ros.training.segmenter.figures import Figure, draw_figure
-from ego_forecast_ros.training.segmenter.gloves import dye
+from ego_forecast_ros.training.segmenter.gloves import dye, undye
 from ego_forecast_ros.training.segmenter.painting import SIZE, blend, random_blob
 from ego_forecast_ros.training.segmenter.photometric import degrade
 from ego_forecast_ros.training.segmenter.viewpoint import random_view
@@ -23,6 +23,8 @@ NO_WEARER_PROBABILITY_WITH_PERSON = 0.35
 # A dyed part of the background shows the network that a glove's colour does not make a hand.
 DYED_PATCH_PROBABILITY = 0.3
 DYED_PATCH_SIZE_PX = 150
+
+BARE_PROBABILITY = 0.5  # a user's corrections may show only gloves
 
 GENTLE_ROTATION_STD_DEG = 8
 ROTATION_STD_DEG = 14
@@ -86,9 +88,10 @@ def augment(
 
 
 def vary_slightly(example: Example, rng: np.random.Generator) -> Example:
-    """Another view of the same hands in the same scene, in mild light."""
+    """Another view of the same hands in the same scene, in mild light. Sometimes they are made bare."""
     view = random_view(example, rng, rng.normal(0, GENTLE_ROTATION_STD_DEG), gentle=True)
-    return Example(degrade(view.rgb, rng, gentle=True), view.labels, view.palms_px)
+    rgb = undye(view.rgb, view.labels != BACKGROUND, rng) if rng.random() < BARE_PROBABILITY else view.rgb
+    return Example(degrade(rgb, rng, gentle=True), view.labels, view.palms_px)
 
 
 def _rotation_std_deg(rng: np.random.Generator, gentle: bool) -> float:

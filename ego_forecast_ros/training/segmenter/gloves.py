@@ -7,6 +7,7 @@ import numpy as np
 
 from ego_forecast_ros.networks.shapes import INPUT_SIZE
 from ego_forecast_ros.scene import textures
+from ego_forecast_ros.training.segmenter.backgrounds import SKIN_RED_RANGE, SKIN_TINT, SKIN_TINT_POWER_RANGE
 from ego_forecast_ros.training.segmenter.painting import mottle, paste
 
 BLACK_PROBABILITY = 0.38  # the most frequent colour, because it leaves the least shading to go by
@@ -26,6 +27,11 @@ WEAVE_PROBABILITY = 0.5
 WEAVE_CELLS = ((96, 72), (24, 18))
 MAX_WEAVE_LOG_STD = 0.18
 
+PATTERN_BLUR_PX = 15
+SKIN_CONTRAST_RANGE = (0.2, 0.7)
+ROUNDING_PX = 12
+MAX_EDGE_SHADE = 0.5
+
 
 def dye(rgb: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return all of `rgb` in one or two glove colours, exposed for the pixels where the byte image `mask` is set."""
@@ -42,6 +48,17 @@ def dye(rgb: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarr
         weave_cells = WEAVE_CELLS[rng.integers(len(WEAVE_CELLS))]
         dyed = mottle(dyed, rng, weave_cells, rng.uniform(0, MAX_WEAVE_LOG_STD))
     return dyed
+
+
+def undye(rgb: np.ndarray, on_hands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return `rgb` with the boolean mask's pixels painted as rounded, bare skin, whatever glove they show."""
+    mask = on_hands.view(np.uint8)
+    blurred = cv2.blur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (PATTERN_BLUR_PX, PATTERN_BLUR_PX))
+    lighting = (blurred / (cv2.mean(blurred, mask)[0] + 1)) ** rng.uniform(*SKIN_CONTRAST_RANGE)
+    inset = np.minimum(cv2.distanceTransform(mask, cv2.DIST_L2, 3) / ROUNDING_PX, 1)
+    shading = lighting * (1 - rng.uniform(0, MAX_EDGE_SHADE) * (1 - inset) ** 2)
+    colour = rng.uniform(*SKIN_RED_RANGE) * SKIN_TINT ** rng.uniform(*SKIN_TINT_POWER_RANGE)
+    return paste(textures.to_bytes(shading[..., None] * colour), rgb, on_hands)
 
 
 def _random_colour(rng: np.random.Generator) -> np.ndarray:

@@ -32,8 +32,10 @@ STEPS = 24_000
 BATCH_SIZE = 16
 FROZEN_BLOCKS = 4
 TRUNK_RATE = 4e-4
-TRUNK_RATE_WITH_RETENTION = 1.2e-3  # other people, and hands that were missed, take new features
 DECODER_RATE = 3e-3
+# Of the trunk and the decoder. Other people take new features, whereas a few corrected frames must not erase old ones.
+RATES_WITH_PEOPLE = (1.2e-3, DECODER_RATE)
+RATES_WITH_CORRECTIONS = (1.5e-4, 3e-4)
 WEIGHT_DECAY = 0.02
 PRUNING_BATCHES = 96  # whose activations decide which channels to keep
 DISTILLATION_STEPS = 7000
@@ -79,14 +81,17 @@ def train_segmenter(run: Run) -> None:
         optimiser = torch.optim.AdamW(network.parameters(), DISTILLATION_RATE, weight_decay=0, fused=True)
         compute_losses = partial(_losses_against_original, run, network, original)
     elif retains:
-        optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE_WITH_RETENTION)
+        rates = RATES_WITH_PEOPLE if sampler.has_people else RATES_WITH_CORRECTIONS
+        optimiser = _freeze_and_make_optimiser(network, *rates)
         compute_losses = partial(_losses_against_labels, run, network, start)
     else:
-        optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE)
+        optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE, DECODER_RATE)
         compute_losses = partial(_losses_against_labels, run, network, None)
     batch_at = run.batches(lambda step: sampler.batch(run.rng(step), run.batch_size(BATCH_SIZE)), steps)
 
     def update(step: int) -> Figures:
+        if pruning or (run.start and examples.is_from_user):
+            _keep_batch_statistics(network)
         total, parts = compute_losses(batch_at(step))
         gradient_step(optimiser, total)
         return {name: part.item() for name, part in parts.items()}
@@ -103,7 +108,7 @@ def train_segmenter(run: Run) -> None:
 
 
 def _compare(run: Run, start: Segmenter, network: Segmenter, examples: Examples) -> Figures:
-    """Log the scores before and after fine-tuning, and return both. Rendered bare hands show what was forgotten."""
+    """Log the scores before and after fine-tuning, and return both. Rendered bare hands show a gross loss of them."""
     bare_hands = render_bare_hands(BARE_HANDS_ROOMS if examples.is_from_user else 0)
     before, after = (score(run, each, examples.validation) for each in (start, network))
     if bare_hands:
@@ -145,14 +150,17 @@ def _losses_against_labels(run: Run, network: Segmenter, start: Segmenter | None
 
 
 def _losses_against_original(run: Run, network: Segmenter, original: Segmenter, batch: Example) -> Losses:
-    for decoder_part in (network.context, network.laterals, network.merges):
-        decoder_part.eval()  # keep the original's batch norm statistics
     with run.mixed_precision():
         parts = distillation_losses(original, network, run.tensor(batch.rgb))
     return torch.stack(list(parts.values())).sum(), parts
 
 
-def _freeze_and_make_optimiser(network: Segmenter, trunk_rate: float) -> torch.optim.AdamW:
+def _keep_batch_statistics(network: Segmenter) -> None:
+    for decoder_part in (network.context, network.laterals, network.merges):
+        decoder_part.eval()
+
+
+def _freeze_and_make_optimiser(network: Segmenter, trunk_rate: float, decoder_rate: float) -> torch.optim.AdamW:
     # Early and depthwise filters keep their ImageNet weights: they cost the most to train, and transfer well.
     network.stem.requires_grad_(False)
     network.blocks[:FROZEN_BLOCKS].requires_grad_(False)
@@ -161,5 +169,5 @@ def _freeze_and_make_optimiser(network: Segmenter, trunk_rate: float) -> torch.o
             parameter.requires_grad_(False)
     trunk = [parameter for parameter in network.blocks.parameters() if parameter.requires_grad]
     decoder = [parameter for name, parameter in network.named_parameters() if not name.startswith(("blocks", "stem"))]
-    groups = [{"params": trunk, "lr": trunk_rate}, {"params": decoder, "lr": DECODER_RATE}]
+    groups = [{"params": trunk, "lr": trunk_rate}, {"params": decoder, "lr": decoder_rate}]
     return torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)

@@ -32,7 +32,7 @@ CANDIDATES_PER_STEP = 2
 HARD_NEGATIVE_FRACTION = 0.04  # of the candidates
 HARD_NEGATIVE_REPEATS = 2
 MINING_BATCH_SIZE = 16
-AS_RECORDED_FRACTION = 0.4  # of a user's own frames keep their colours and their scene, which is what was corrected
+AS_RECORDED_FRACTION = 0.7  # of a user's own frames keep their scene, which is what was corrected
 
 
 class Sampler:
