@@ -79,9 +79,9 @@ class ZoneMonitor:
         if placed is None:
             return self.unknown([NOT_PLACED])
         drift = DriftMargin(camera)
-        steps = choose_steps(body, placed.speeds_m_s.max())
+        steps, skipped_m = choose_steps(body, placed.speeds_m_s.max())
         sweep = self._shapes.sweep(placed, body.head_m[0], TIMES_S[steps])
-        spheres = cover(body, trajectories, steps, self.workspace.hand_radius_m, drift)
+        spheres = cover(body, trajectories, steps, self.workspace.hand_radius_m, drift, skipped_m)
         gaps = measure_gaps(sweep, spheres)
 
         outlier_gaps_m = _outlier_gaps(sweep, body)

@@ -47,9 +47,14 @@ class Spheres(NamedTuple):
 
 
 def cover(
-    body: Body, trajectories: Trajectories, steps: np.ndarray, hand_radius_m: float, drift: DriftMargin
+    body: Body,
+    trajectories: Trajectories,
+    steps: np.ndarray,
+    hand_radius_m: float,
+    drift: DriftMargin,
+    skipped_m: float = 0.0,
 ) -> Spheres:
-    """`steps` are indices into `TIMES_S`, starting with now."""
+    """`steps` are indices into `TIMES_S`, starting with now. `skipped_m` is the longest travel between two of them."""
     ahead = steps[1:] - 1
     ends_m = np.empty((len(steps), END_INDICES.max() + 1, 3))
     ends_m[0, :-2] = body.ends_m.reshape(-1, 3)
@@ -68,7 +73,9 @@ def cover(
     capsule_margins_m = np.einsum("se,se->s", END_WEIGHTS, body.margins_m[PART_OF_SPHERE])
     capsule_margins_m[ON_PALM] = 0
     radii_m = np.hypot(capsule_radii_m, half_spacings_m)
-    margins_m = np.hypot(capsule_radii_m + capsule_margins_m, half_spacings_m) - radii_m
+    with_margins_m = np.hypot(capsule_radii_m + capsule_margins_m, half_spacings_m)
+    # The margin also closes the gap to the same sphere at the next step, where a zone could be grazed.
+    margins_m = np.hypot(with_margins_m, skipped_m / 2) - radii_m
     margins_m += drift.at_distance(np.hypot.reduce(centres_m[0, :3]))
     factors_m = _factors(body, trajectories, ahead)
     return Spheres(centres_m, radii_m.astype(np.float32), margins_m.astype(np.float32), factors_m)

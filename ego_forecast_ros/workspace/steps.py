@@ -10,8 +10,11 @@ MAX_STRIDE = 5  # the regions grow smoothly, so six tests a second follow them
 MAX_TRAVEL_M = 0.08  # between two tests. It is less than the thinnest part of the body, so nothing slips through
 
 
-def choose_steps(body: Body, zone_speed_m_s: float) -> np.ndarray:
-    """Indices into `TIMES_S`: now, the first step, the last, and more wherever something moves fast."""
+def choose_steps(body: Body, zone_speed_m_s: float) -> tuple[np.ndarray, float]:
+    """Return indices into `TIMES_S`, and the longest travel across a skipped step.
+
+    They are now, the first step, the last, and more wherever something moves fast.
+    """
     # The fingertips follow the palms, and the trunk follows the head. Every other point moves less.
     ends_m = body.future_ends_m[:, :, 0].take(LEADING_PARTS, 1)
     moves_m = ends_m[1:] - ends_m[:-1]
@@ -23,13 +26,16 @@ def choose_steps(body: Body, zone_speed_m_s: float) -> np.ndarray:
 
     steps = [0, 1]
     since_m = 0.0
+    longest_m = 0.0
     for step, travel_m in enumerate(travels_m.tolist(), start=1):  # the travel from this step to the next
         is_due = since_m + travel_m > MAX_TRAVEL_M or step - steps[-1] == MAX_STRIDE or step in edges
         if is_due and step != steps[-1]:
             steps.append(step)
             since_m = 0.0
         since_m += travel_m
-    return np.array([*steps, len(TIMES_S) - 1])
+        if step != steps[-1] and since_m > longest_m:
+            longest_m = since_m
+    return np.array([*steps, len(TIMES_S) - 1]), longest_m
 
 
 def first_touch_s(gaps_m: np.ndarray, steps: np.ndarray) -> np.ndarray:

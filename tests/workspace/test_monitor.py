@@ -181,7 +181,9 @@ def test_a_zone_reports_the_distance_now_and_the_least_that_is_plausible():
     monitor = watching(wall(PALMS_M[1, 2] + 0.25 + 0.9), ball(PALMS_M[1]), hand_radius_m=0.25)
     report = monitor.step(stamp(0), np.eye(4), PALMS_M, forecast(right_m_s=(0, 0, 0.5), sigma_m=0.02))
     assert_allclose(report.distances_m, [0.9, 0], atol=1e-4)
-    assert_allclose(report.plausible_distances_m, [0.9 - 0.5 - REGION_SIGMAS * 0.02, 0], atol=1e-4)
+    between_steps_m = np.hypot(0.25, 2 * 0.5 / 30) - 0.25  # every fourth step is tested
+    expected_m = 0.9 - 0.5 - REGION_SIGMAS * 0.02 - between_steps_m
+    assert_allclose(report.plausible_distances_m, [expected_m, 0], atol=1e-4)
     unseen = monitor.step(stamp(1), np.eye(4), NOWHERE, UNSEEN)
     assert unseen.plausible_distances_m[0] == pytest.approx(1.7 - 1.25, abs=1e-4)  # the wall, less the reach
     lost = monitor.step(stamp(2), None, NOWHERE, UNSEEN)
@@ -238,3 +240,12 @@ def test_a_zone_that_comes_to_where_an_unseen_arm_was_is_unknown():
 def test_a_zone_whose_frame_is_not_placed_is_never_clear(links):
     summary = watching(on_tool(ball((5, 0, 0)))).step(0, np.eye(4), PALMS_M, forecast(), links).summary(0)
     assert (summary.state, summary.reason) == (ZoneState.UNKNOWN, "no transform")
+
+
+@given(st.floats(0.2, 1.1), st.integers(1, 29), st.floats(0, 2 * np.pi))
+def test_a_zone_that_the_hand_grazes_between_two_tested_steps_is_not_clear(speed_m_s, step, around_rad):
+    trajectories = forecast(right_m_s=(speed_m_s, 0, 0), sigma_m=1e-4)
+    offset_m = 0.2999 * np.array([0, np.cos(around_rad), np.sin(around_rad)])
+    zone = ball(trajectories.positions_m[1, step] + offset_m, radius_m=0)
+    monitor = watching(zone, hand_radius_m=0.3)  # so that no other part of the hand reaches as far
+    assert monitor.step(0, np.eye(4), PALMS_M, trajectories).states[0, BodyPart.RIGHT] != ZoneState.CLEAR
