@@ -197,16 +197,18 @@ def test_export_keeps_statistics_beyond_half_precision(tmp_path):
 def test_the_model_card_holds_the_recipe_of_the_shipped_segmenter():
     card = json.loads((SHIPPED_MODELS / "segmenter.json").read_text())
     assert card["config"] == segmenter.CONFIG | {"expanded": segmenter.PRUNED_WIDTHS}
+
+
+@pytest.mark.parametrize("model", ["segmenter", "usst"])
+def test_the_model_card_has_the_last_command_of_each_fine_tuned_model(model):
+    card = json.loads((SHIPPED_MODELS / f"{model}.json").read_text())
     assert card["recipe"] in (SHIPPED_MODELS / "README.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("model", "steps"), [("usst", usst.WORLD_STEPS), ("usst_image", usst.IMAGE_STEPS), ("egogan", egogan.STEPS)]
-)
+@pytest.mark.parametrize(("model", "steps"), [("usst_image", usst.IMAGE_STEPS), ("egogan", egogan.STEPS)])
 def test_the_default_recipe_is_the_one_that_made_the_shipped_weights(model, steps):
-    assert json.loads((SHIPPED_MODELS / f"{model}.json").read_text())["recipe"] == Options(model, None, None).command(
-        steps
-    )
+    card = json.loads((SHIPPED_MODELS / f"{model}.json").read_text())
+    assert card["recipe"] == Options(model, None, None).command(steps)
 
 
 def test_the_teacher_labels_unlabelled_clips_for_the_segmenter(corpus, rendered, tmp_path, monkeypatch):
