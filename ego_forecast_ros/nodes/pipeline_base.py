@@ -27,9 +27,7 @@ from ego_forecast_ros.nodes.tf import Tf
 from ego_forecast_ros.nodes.topics import Topics
 from ego_forecast_ros.nodes.workers import Workers
 from ego_forecast_ros.result import Result, Tracking
-from ego_forecast_ros.settings import (
-    ForecasterSettings,
-)
+from ego_forecast_ros.settings import ForecasterSettings
 from ego_forecast_ros.support.faults import Cause
 from ego_forecast_ros.support.placement import Placement
 from ego_forecast_ros.support.stopwatch import TOTAL
