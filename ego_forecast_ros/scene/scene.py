@@ -55,7 +55,7 @@ class Scene:
         self,
         seed: int = SCENE_SEED,
         duration_s: float | None = None,
-        recording: Path | None = None,
+        recording: Path | str | None = None,
         size: tuple[int, int] = (640, 480),
         rate_hz: float = STEP_HZ,
     ) -> None:
@@ -72,7 +72,7 @@ class Scene:
             self.room = build_room(rng, SEATED_TABLE_TOP_M, ROOM_HALF_WIDTH_M)
             self.motion = ScriptedMotion(rng, self.room.targets_m, duration_s or SCENE_DURATION_S)
         else:
-            self.motion = RecordedMotion(recording)
+            self.motion = RecordedMotion(Path(recording))
             self.room = build_room(rng, self.motion.table_top_m, self.motion.range_m + WALL_CLEARANCE_M)
         duration_s = min(duration_s or math.inf, self.motion.duration_s)
         self.frame_count = math.ceil(round(duration_s * rate_hz, 6))  # rounded, so that float error adds no frame
