@@ -13,7 +13,7 @@ test:
 	@scripts/setup-venv test
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
-	.venv/bin/mypy
+	PYTHONPATH=.venv/mypy-stubs .venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
 	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
 	$(PYTEST) $(ALONE)

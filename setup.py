@@ -15,7 +15,7 @@ setup(
     version=MANIFEST.findtext("version"),
     description=MANIFEST.findtext("description"),
     license=" AND ".join(element.text for element in MANIFEST.findall("license")),
-    python_requires=">=3.10",
+    python_requires=">=3.10",  # a node runs in its ROS's own Python, and Humble's is 3.10
     packages=[*find_packages(include=["ego_forecast_ros*"]), "ego_forecast_ros.models"],
     package_dir={"ego_forecast_ros.models": "models"},
     package_data={"": ["*.cu", "*.json", "*.md", "*.npz", "*.onnx", "*.xml", "py.typed"]},

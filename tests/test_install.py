@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from importlib.util import find_spec
 
@@ -43,15 +44,24 @@ def sourced(install, *command):
     return ["bash", "-c", 'source "$0/setup.bash" && exec "$@"', install, *command]
 
 
+def find_jazzy_python():
+    """Python 3.12, if this machine has it, for the oldest libraries that we support."""
+    command = ["env", "PYENV_VERSION=3.12", "python3.12", "-c", "import ensurepip, sys; print(sys.executable)"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_a_pip_install_forecasts_without_torch_or_ros(way, source, bag, tmp_path):
     environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "XDG_CACHE_HOME")}
     requirements = [f"git+{source.as_uri()}"]
+    python = sys.executable
     if way == "wheel":
         call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, source, env=environment)
-        oldest = ["numpy==1.26.*", "opencv-python-headless<5"] if sys.version_info < (3, 13) else []
-        requirements = [*tmp_path.glob("*.whl"), *oldest]
-    call(sys.executable, "-m", "venv", tmp_path / "venv")
+        requirements = [*tmp_path.glob("*.whl")]
+        if jazzy_python := find_jazzy_python():
+            python = jazzy_python
+            requirements += ["numpy==1.26.*", "opencv-python-headless<5"]
+    call(python, "-m", "venv", tmp_path / "venv")
     call(tmp_path / "venv/bin/pip", "install", "--no-compile", *requirements, env=environment)
     call(tmp_path / "venv/bin/ego-forecast", "run", bag, "--out", "out", cwd=tmp_path, env=environment)
     with np.load(tmp_path / "out/forecasts.npz") as saved:

@@ -64,7 +64,7 @@ class RollFinder:
         self._tally[vote.roll] += vote.weight
         if vote.weight > ONE_ARM_WEIGHT:
             self._quick_left_s = QUICK_FOR_S
-        lead = self._tally[vote.roll] - np.delete(self._tally, vote.roll).max()
+        lead = float(self._tally[vote.roll] - np.delete(self._tally, vote.roll).max())
         return lead >= (TURNED_LEAD if vote.roll else UPRIGHT_LEAD) and self._settle(vote.roll)
 
     def _period_s(self) -> float:

@@ -216,7 +216,7 @@ def _poses_from_features(keyframe: Keyframe, known: _Features, view: View, seen:
             reprojectionError=PNP_ERROR_RAD,
             flags=cv2.SOLVEPNP_AP3P,
         )
-        if not found or len(inliers) < MIN_PNP_INLIERS or not np.isfinite([rotation_rad, translation_m]).all():
+        if not found or len(inliers) < MIN_PNP_INLIERS or not np.isfinite(np.append(rotation_rad, translation_m)).all():
             return
         # The last step of solvePnPRansac is inexact for points on one plane.
         chosen = inliers.ravel().astype(int)

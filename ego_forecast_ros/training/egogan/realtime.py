@@ -74,7 +74,8 @@ def train_egogan(run: Run) -> None:
 
     def update(step: int) -> Figures:
         rng = run.rng(step)
-        samples = [training.at(index) for index in rng.integers(training.length, size=run.batch_size(BATCH_SIZE))]
+        indices = rng.integers(training.length, size=run.batch_size(BATCH_SIZE)).tolist()
+        samples = [training.at(index) for index in indices]
         return adversaries.update(_stack(run, samples, config, rng), MASK_LOSS_WEIGHT, MAX_GRADIENT_NORM)
 
     validation = _stack(run, _validation_samples(held_out), config, rng=None)

@@ -38,7 +38,7 @@ class FramePicker:
     def add_clip(self, frames: Sequence[Frame], trackings: Sequence[Tracking]) -> None:
         doubts = BASE_DOUBT + (_false_hands(trackings) if self._no_hands else _doubts(trackings))
         for span in np.array_split(np.arange(len(frames)), min(CANDIDATES_PER_CLIP, len(frames))):
-            index = span[doubts[span].argmax()]
+            index = int(span[doubts[span].argmax()])
             thumbnail = shrink(hands_of(trackings[index]).grey, THUMBNAIL_SIZE).ravel().astype(float)
             colour_only = Frame(frames[index].stamp_ns, frames[index].rgb)
             self._picks.append(Pick(colour_only, trackings[index].hand_mask, doubts[index], thumbnail))

@@ -61,7 +61,7 @@ class Sampler:
 
     def batch(self, rng: np.random.Generator, size: int) -> Example:
         """Return augmented examples, with each of their fields stacked."""
-        source_pairs = rng.choice(len(self._sources), (size, 2), p=self._probabilities)
+        source_pairs = rng.choice(len(self._sources), (size, 2), p=self._probabilities).tolist()
         pairs = [(self._pick(first, rng), self._pick(second, rng)) for first, second in source_pairs]
         examples = []
         for wearer, stranger in pairs:

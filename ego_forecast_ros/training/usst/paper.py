@@ -121,7 +121,7 @@ def train_paper_usst(run: Run) -> None:
         results = [_run_batch(run, network, config, samples) for samples in batches]
         model_ade = np.sum([result.ade for result in results])
         hold_still_ade = np.sum([result.hold_still_ade for result in results])
-        return {"ADE / hold still": float(ratio(model_ade, hold_still_ade))}
+        return {"ADE / hold still": float(ratio(np.asarray(model_ade), np.asarray(hold_still_ade)))}
 
     def schedule(step: int, steps: int) -> float:
         return paper_rate(step * dataset.epochs // steps, dataset.epochs) / PEAK_RATE
