@@ -76,10 +76,10 @@ class Job:
 
     def with_progress(self, frames: Iterable[Item]) -> Iterator[Item]:
         """Pass the frames on with a progress bar, and end early on Ctrl-C."""
-        from tqdm import tqdm
+        from ego_forecast_ros.support.process import progress
 
         name = self.recording.name
-        for frame in tqdm(frames, name, unit=" frames", disable=None, leave=False, position=self.progress_row):
+        for frame in progress(frames, name, unit=" frames", position=self.progress_row):
             yield frame
             if interrupted():
                 return

@@ -74,12 +74,9 @@ def attempt(work: Work, task: Task) -> Any:
 
 def _serve(work: Work, connection: Connection, flag: Any) -> None:
     """The worker process."""
-    from tqdm import tqdm
-
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     follow_stop_flag(flag)
     configure_process()
-    tqdm.set_lock(threading.RLock())  # its default is a named semaphore, which a killed process would leak
     with suppress(EOFError, ConnectionError):  # the parent has gone
         while True:
             task = connection.recv()

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ego_forecast_ros.errors import EgoForecastError
+from ego_forecast_ros.support.process import progress_bar
 from ego_forecast_ros.training.options import Options
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -29,7 +29,7 @@ class Reporter:
         self._steps = steps
         self._recent_losses: dict[str, list[float]] = defaultdict(list)
         stack.enter_context(logging_redirect_tqdm())
-        self._bar = stack.enter_context(tqdm(total=steps, initial=first_step, desc=options.model, disable=None))
+        self._bar = stack.enter_context(progress_bar(total=steps, initial=first_step, desc=options.model))
         self._curves = stack.enter_context(_open_curves(options.out / "curves" / options.model, first_step))
 
     def add_losses(self, steps_done: int, losses: Figures) -> None:
