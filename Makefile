@@ -1,4 +1,4 @@
-.PHONY: demo test test-kilted gpu
+.PHONY: demo test lint test-kilted gpu
 
 PYTEST_ENVIRONMENT = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 PYTEST = $(PYTEST_ENVIRONMENT) .venv/bin/pytest
@@ -11,13 +11,15 @@ demo:
 
 test:
 	@scripts/setup-venv test
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint test-kilted
+	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
+	$(PYTEST) $(ALONE)
+
+lint:
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	PYTHONPATH=.venv/mypy-stubs .venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
-	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
-	$(PYTEST) $(ALONE)
-	@$(MAKE) --no-print-directory test-kilted
 
 test-kilted:
 ifdef ROS_DISTRO

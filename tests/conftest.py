@@ -8,7 +8,7 @@ from ego_forecast_ros import Forecaster
 from ego_forecast_ros.scene.bag import write_bag
 from ego_forecast_ros.scene.scene import Scene
 
-from helpers import REPOSITORY, train, unavailable
+from helpers import REPOSITORY, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -20,6 +20,11 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_STATIC_PEERS"] = ""
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+# The model hub's client hands its timeout to epoll, which overflows beyond 24 days.
+MAX_TIMEOUT_S = 10**6
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > MAX_TIMEOUT_S:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(MAX_TIMEOUT_S)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -102,11 +107,3 @@ def authors_usst(tmp_path_factory):
     from miniatures import write_authors_checkpoint
 
     return write_authors_checkpoint(tmp_path_factory.mktemp("authors") / "usst_res18_final_500.pth")
-
-
-@pytest.fixture(scope="session")
-def paper_egogan(datasets, tmp_path_factory):
-    """A `paper` EgoGAN after two steps on EGTEA, which has no one-second horizon."""
-    folder = tmp_path_factory.mktemp("paper_egogan")
-    assert train("egogan", datasets["egtea"], folder, "--preset=paper", "--steps=2", "--batch-size=1") == 0
-    return folder

@@ -24,7 +24,7 @@ from ego_forecast_ros.runtimes.with_onnx import OnnxGraph
 from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
 from ego_forecast_ros.trajectories.calibration import ErrorCalibration
 
-from helpers import stamp
+from helpers import evaluate, stamp, train
 from miniatures import golden_state, write_authors_checkpoint
 
 
@@ -120,6 +120,14 @@ def test_mismatched_weights_name_the_file_and_each_fault(tmp_path):
         Forecaster(models=tmp_path / "odd.pth")
 
 
+@pytest.fixture(scope="module")
+def paper_egogan(datasets, tmp_path_factory):
+    """A `paper` EgoGAN after two steps on EGTEA, which has no one-second horizon."""
+    folder = tmp_path_factory.mktemp("paper_egogan")
+    assert train("egogan", datasets["egtea"], folder, "--preset=paper", "--steps=2", "--batch-size=1") == 0
+    return folder
+
+
 def test_paper_egogan_reads_every_ninth_frame_and_withholds_a_horizon_it_lacks(paper_egogan, frames):
     forecaster = Forecaster("cpu", paper_egogan)
     tracking = [forecaster.track(frame) for frame in frames[:70]][-1]
@@ -127,6 +135,15 @@ def test_paper_egogan_reads_every_ninth_frame_and_withholds_a_horizon_it_lacks(p
     masks = forecaster.forecast_masks(tracking).future_masks
     assert masks.shape == (3, 2, 256, 352)
     assert np.isfinite(masks).all((1, 2, 3)).tolist() == [True, True, False]
+
+
+def test_a_horizon_that_the_model_lacks_is_not_scored(datasets, paper_egogan, tmp_path):
+    for out, options, expected in (
+        ("shipped", [], [True, False, True]),
+        ("paper", ["--models", paper_egogan], [True] * 3),
+    ):
+        table = evaluate(datasets["egtea"], tmp_path / out, *options)["masks"]
+        assert [r["f1"] is not None for r in table if (r["method"], r["protocol"]) == ("model", "strict")] == expected
 
 
 def test_live_paper_egogan_gives_the_plain_networks_masks(frames, tmp_path):

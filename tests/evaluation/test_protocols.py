@@ -59,12 +59,3 @@ def test_masks_are_scored_by_both_protocols_beside_baselines(datasets, tmp_path)
     assert still[0] > still[1]
     true_px = 20 * np.linalg.norm(2 * np.array(FLOW_BYTES) / 255 - 1)
     assert row(scores["head_motion"], method="hold still")["epe_px"] == pytest.approx(true_px, 0.1)
-
-
-def test_a_horizon_that_the_model_lacks_is_not_scored(datasets, paper_egogan, tmp_path):
-    for out, options, expected in (
-        ("shipped", [], [True, False, True]),
-        ("paper", ["--models", paper_egogan], [True] * 3),
-    ):
-        table = evaluate(datasets["egtea"], tmp_path / out, *options)["masks"]
-        assert [r["f1"] is not None for r in table if (r["method"], r["protocol"]) == ("model", "strict")] == expected

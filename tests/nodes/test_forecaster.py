@@ -16,6 +16,7 @@ from ego_forecast_ros.nodes.mailbox import Mailbox
 from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
 from helpers import stamp
+from random_weights import write_random
 from ros_support import TRAJECTORIES, diagnosed, endless
 
 MASKS = ("current", "short", "middle", "long")
@@ -226,13 +227,16 @@ def test_an_authors_checkpoint_runs_through_one_parameter(graph, frames, authors
     node.interrupt()
 
 
-def test_trajectories_do_not_wait_for_a_slow_mask_model(graph, frames, paper_egogan):
+def test_trajectories_do_not_wait_for_a_slow_mask_model(graph, frames, tmp_path):
+    write_random(
+        tmp_path, "egogan", "PaperEgoGan", backbone="resnet50", head_motion="gan", horizons_s=[0.03, 0.25, 0.5]
+    )
     clouds = graph.listen(TRAJECTORIES, PointCloud2)
     masks = graph.listen("/ego_forecast/masks/middle/image", Image)
     absent = graph.listen("/ego_forecast/masks/long/image", Image)
     diagnostics = graph.listen("/diagnostics", DiagnosticArray)
     graph.be_camera()
-    node = graph.start("forecaster", models=paper_egogan, device="cpu")
+    node = graph.start("forecaster", models=tmp_path, device="cpu")
     source = endless(frames[0])
     while len(masks) < 2 or not int(diagnosed(diagnostics).get("masks_skipped", 0)):
         graph.answer(next(source))

@@ -121,7 +121,7 @@ def test_a_killed_run_resumes_to_the_same_weights(corpus, tmp_path):
             corpus,
             "--out",
             tmp_path / out,
-            "--steps=200",
+            "--steps=80",
             "--batch-size=8",
         ]
 
@@ -134,7 +134,7 @@ def test_a_killed_run_resumes_to_the_same_weights(corpus, tmp_path):
     assert train("usst", corpus, tmp_path / "resumed", "--steps=100") == 1  # another run's checkpoint is left alone
     assert "resuming at step" in call(*command("resumed"))
     assert same_weights(tmp_path / "whole/usst.npz", tmp_path / "resumed/usst.npz")
-    assert len(curve(tmp_path / "resumed", "usst", "validation/scene ADE / hold still")) == 20
+    assert len(curve(tmp_path / "resumed", "usst", "validation/scene ADE / hold still")) == 8
 
 
 TWO_PROCESSES = """

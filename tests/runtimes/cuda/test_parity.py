@@ -1,6 +1,5 @@
 """The networks and the whole pipeline against the CPU, and what happens when they disagree."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -20,8 +19,6 @@ from ego_forecast_ros.messages.build import Messages
 from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.image_fields import depth_to_mm
 from ego_forecast_ros.networks.live import live_parts
-from ego_forecast_ros.networks.load import ARCHITECTURES
-from ego_forecast_ros.networks.weights import FORMAT_VERSION
 from ego_forecast_ros.runtimes import select
 from ego_forecast_ros.runtimes.cuda.graphs import Graphed
 from ego_forecast_ros.runtimes.cuda.pictures import CudaFrames
@@ -30,6 +27,8 @@ from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.runtimes.with_torch import Eager, PaperNetwork
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.support.timing import MASK_HORIZONS_S, STEP_NS
+
+from random_weights import write_random
 
 pytestmark = pytest.mark.usefixtures("driver")
 ON_GPU = torch.cuda.is_available()
@@ -59,23 +58,6 @@ def slow_halves_skipped(monkeypatch):
     """A CPU takes minutes over large networks in half precision."""
     if not ON_GPU:
         monkeypatch.setattr("ego_forecast_ros.runtimes.cuda.start.ALWAYS_SINGLE", torch.nn.Module)
-
-
-def write_random(folder, name, architecture, **config):
-    """Norms get statistics of their own, so that folding them wrongly would show."""
-    torch.manual_seed(0)
-    network = ARCHITECTURES[architecture](**config).requires_grad_(False)
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
-            for values, low, high in ((layer.weight, 0.3, 1), (layer.bias, -0.2, 0.2), (layer.running_var, 0.5, 1.5)):
-                values.uniform_(low, high)
-            layer.running_mean.uniform_(-0.2, 0.2)
-        elif isinstance(layer, torch.nn.ConvTranspose3d):
-            layer.weight *= 6  # or the masks would hardly depend on the frames
-    np.savez(folder / f"{name}.npz", **{key: value.numpy() for key, value in network.state_dict().items()})
-    card = {"format_version": FORMAT_VERSION, "architecture": architecture, "config": config}
-    (folder / f"{name}.json").write_text(json.dumps(card))
-    return folder
 
 
 def test_the_pipeline_gives_the_same_results(scene):
