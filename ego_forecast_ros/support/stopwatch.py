@@ -49,6 +49,7 @@ def timed(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
         times_ms[TOTAL] = _ms_since(started_s)
         stages_ms = Counter(result.stages_ms)
         stages_ms.update(times_ms)
+        stages_ms[TOTAL] = stages_ms.pop(TOTAL)  # so that it is listed last
         return replace(result, stages_ms=dict(stages_ms))  # type: ignore[no-any-return]
 
     return measured
