@@ -55,7 +55,7 @@ def time_features(size, folder):
     yield "overlay", over_frames(draw_overlay)
     drawer = Drawer(messages, None)
     header = messages.header(0, OPTICAL_FRAME)
-    yield "markers", over_frames(lambda _, result: drawer.draw(header, result, None))
+    yield "markers", over_frames(lambda _, result: drawer.draw(header, result))
     yield "points", over_frames(lambda frame, result: scene_points(frame, result.world_T_camera))
     register = Registration(frames[0].intrinsics, size, frames[0].intrinsics, size, np.eye(4))
     yield "registering depth", over_frames(lambda frame, _: register(frame.depth_m))
