@@ -1,5 +1,8 @@
 .PHONY: demo test lint test-kilted gpu
 
+# The venvs are installed uncompiled, and tests start many processes, so what one compiles must be kept for the next.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTEST_ENVIRONMENT = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 PYTEST = $(PYTEST_ENVIRONMENT) .venv/bin/pytest
 # It counts lost frames, so nothing else may load the machine.

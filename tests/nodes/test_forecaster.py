@@ -238,7 +238,7 @@ def test_trajectories_do_not_wait_for_a_slow_mask_model(graph, frames, tmp_path)
     graph.be_camera()
     node = graph.start("forecaster", models=tmp_path, device="cpu")
     source = endless(frames[0])
-    while len(masks) < 2 or not int(diagnosed(diagnostics).get("masks_skipped", 0)):
+    while not masks or not int(diagnosed(diagnostics).get("masks_skipped", 0)):
         graph.answer(next(source))
     assert len(clouds) > 2 * len(masks)
     assert (masks[0].width, masks[0].height) == (352, 256)

@@ -69,7 +69,8 @@ def same_weights(first, second):
 
 @pytest.mark.parametrize("model", MODEL_NAMES)
 def test_one_command_trains_weights_that_the_pipeline_runs(model, corpus, frames, results, tmp_path):
-    assert train(model, corpus, tmp_path, "--steps=20") == 0
+    smaller_batch = ["--batch-size=6"] if model == "segmenter" else []
+    assert train(model, corpus, tmp_path, "--steps=20", *smaller_batch) == 0
     losses = curve(tmp_path, model, f"training/{LOSSES[model]}")
     assert len(losses) == 20
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
