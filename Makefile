@@ -5,6 +5,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST_ENVIRONMENT = OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 PYTEST = $(PYTEST_ENVIRONMENT) .venv/bin/pytest
+# Tests of nodes spend much of their time waiting, so two cores carry three workers.
+WORKERS = 3
 # It counts lost frames, so nothing else may load the machine.
 ALONE = tests/nodes/test_two_machines.py
 
@@ -15,7 +17,7 @@ demo:
 test:
 	@scripts/setup-venv test
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint test-kilted
-	$(PYTEST) -p xdist -n 2 --dist loadfile --ignore $(ALONE)
+	$(PYTEST) -p xdist -n $(WORKERS) --dist loadfile --ignore $(ALONE)
 	$(PYTEST) $(ALONE)
 
 lint:

@@ -50,17 +50,14 @@ def find_jazzy_python():
     return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_a_pip_install_forecasts_without_torch_or_ros(way, source, bag, tmp_path):
+def test_a_pip_install_from_git_forecasts_without_torch_or_ros(source, bag, tmp_path):
     environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "XDG_CACHE_HOME")}
-    requirements = [f"git+{source.as_uri()}"]
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, f"git+{source.as_uri()}", env=environment)
+    requirements = [*tmp_path.glob("*.whl")]
     python = sys.executable
-    if way == "wheel":
-        call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, source, env=environment)
-        requirements = [*tmp_path.glob("*.whl")]
-        if jazzy_python := find_jazzy_python():
-            python = jazzy_python
-            requirements += ["numpy==1.26.*", "opencv-python-headless<5"]
+    if jazzy_python := find_jazzy_python():
+        python = jazzy_python
+        requirements += ["numpy==1.26.*", "opencv-python-headless<5"]
     call(python, "-m", "venv", tmp_path / "venv")
     call(tmp_path / "venv/bin/pip", "install", "--no-compile", *requirements, env=environment)
     call(tmp_path / "venv/bin/ego-forecast", "run", bag, "--out", "out", cwd=tmp_path, env=environment)

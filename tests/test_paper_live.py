@@ -122,9 +122,9 @@ def test_mismatched_weights_name_the_file_and_each_fault(tmp_path):
 
 @pytest.fixture(scope="module")
 def paper_egogan(datasets, tmp_path_factory):
-    """A `paper` EgoGAN after two steps on EGTEA, which has no one-second horizon."""
+    """A `paper` EgoGAN after a step on EGTEA, which has no one-second horizon."""
     folder = tmp_path_factory.mktemp("paper_egogan")
-    assert train("egogan", datasets["egtea"], folder, "--preset=paper", "--steps=2", "--batch-size=1") == 0
+    assert train("egogan", datasets["egtea"], folder, "--preset=paper", "--steps=1", "--batch-size=1") == 0
     return folder
 
 

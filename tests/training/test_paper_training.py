@@ -12,6 +12,9 @@ from ego_forecast_ros import EgoForecastError, Forecaster
 from ego_forecast_ros.evaluation.datasets.find import Corpus
 from ego_forecast_ros.networks.egogan import Discriminator, EgoGan
 from ego_forecast_ros.networks.i3d import I3d
+from ego_forecast_ros.networks.load import load_network
+from ego_forecast_ros.networks.usst_paper import PaperUsst
+from ego_forecast_ros.runtimes.find import read_weights
 from ego_forecast_ros.training.egogan import adversarial
 from ego_forecast_ros.training.options import Options
 from ego_forecast_ros.training.pretrained import IMAGENET, download, load_kinetics, read_state
@@ -39,7 +42,9 @@ def test_paper_usst_trains_its_prompts_over_a_frozen_imagenet_trunk(model, name,
         assert np.array_equal(saved[f"global_feature.backbone.{key}"], imagenet[key])
         if backbone == "resnet18":  # as published, its statistics do move
             assert not np.array_equal(saved["global_feature.backbone.bn1.running_mean"], imagenet["bn1.running_mean"])
-    assert Forecaster("cpu", tmp_path).weights[model].config["backbone"] == backbone
+    weights = read_weights(tmp_path)[model]
+    assert weights.config["backbone"] == backbone
+    assert isinstance(load_network(weights), PaperUsst)
     (tmp_path / f"{model}.npz").unlink()
 
 
