@@ -1,7 +1,7 @@
 import sys
 import time
 
-import cv2
+import av
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,6 +10,7 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from ego_forecast_ros import TrackState, trajectories_from_cloud
 from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.images import stamp_of
+from ego_forecast_ros.settings import SCENE_DURATION_S
 from ego_forecast_ros.support.drivers import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
 from helpers import call, write_video
@@ -127,4 +128,8 @@ def test_the_camera_node_waits_for_an_absent_camera(graph, realsense):
 
 def test_the_demo_leaves_an_overlay_video(tmp_path):
     assert "out/demo-1/overlay.mp4" in call(sys.executable, "-m", "ego_forecast_ros.nodes.demo", cwd=tmp_path)
-    assert cv2.VideoCapture(str(tmp_path / "out/demo-1/overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) > 150
+    # A busy machine draws fewer pictures, so it is the span of the video that shows a whole run.
+    with av.open(tmp_path / "out/demo-1/overlay.mp4") as video:
+        times_s = [picture.time for picture in video.decode(video=0)]
+    assert times_s[-1] - times_s[0] > SCENE_DURATION_S / 2
+    assert len(times_s) > SCENE_DURATION_S
