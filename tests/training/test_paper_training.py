@@ -45,6 +45,8 @@ def test_paper_usst_trains_its_prompts_over_a_frozen_imagenet_trunk(model, name,
     weights = read_weights(tmp_path)[model]
     assert weights.config["backbone"] == backbone
     assert isinstance(load_network(weights), PaperUsst)
+    if backbone == "resnet18":  # a ViT takes half a minute to convert, and test_paper_live.py runs one
+        assert Forecaster("cpu", tmp_path).weights[model].config["backbone"] == backbone
     (tmp_path / f"{model}.npz").unlink()
 
 
