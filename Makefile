@@ -21,6 +21,7 @@ test:
 	$(PYTEST) $(ALONE)
 
 lint:
+	@scripts/setup-venv test
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	PYTHONPATH=.venv/mypy-stubs .venv/bin/mypy
