@@ -7,7 +7,7 @@ from rosbags.rosbag2 import Reader, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from ego_forecast_ros import EgoForecastError, open_recording
-from ego_forecast_ros.recordings.pairing import Pairer
+from ego_forecast_ros.recordings.pairing import MAX_TOLERANCE_NS, Pairer
 from ego_forecast_ros.settings import BagTopics
 
 from helpers import assert_same_depth, stamp, write_folder, write_video
@@ -20,6 +20,9 @@ from helpers import assert_same_depth, stamp, write_folder, write_video
     st.sampled_from([15, 30, 90]),
 )
 def test_images_pair_by_stamp_through_loss_and_delay(arrivals, skew_ms, delay_frames, rate_hz):
+    if 1e9 / rate_hz < MAX_TOLERANCE_NS:
+        # Until it has shown its period, such a camera with losses looks just like a slower one whose depth is late.
+        arrivals = [(True, True)] * 2 + arrivals
     events = [(n, stamp(n, rate_hz), n, False) for n, (colour, _) in enumerate(arrivals) if colour]
     events += [
         (n + delay_frames, stamp(n, rate_hz) + skew_ms * 10**6, n, True) for n, (_, d) in enumerate(arrivals) if d
