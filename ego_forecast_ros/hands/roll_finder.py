@@ -16,7 +16,7 @@ from ego_forecast_ros.support.timing import NS_PER_S
 QUICK_PERIOD_S = 0.09
 SLOW_PERIOD_S = 0.39
 REVIEW_PERIOD_S = 1.0  # once the picture has been turned
-QUICK_FOR_S = 0.5  # after hands first appear, and after each clear vote
+QUICK_FOR_S = 1.0  # after hands first appear, and after each clear vote
 MIN_HAND_CELLS = 20
 # The lead over every other roll that settles it, in frames that show two arms.
 UPRIGHT_LEAD = 0.99

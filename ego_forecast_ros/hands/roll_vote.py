@@ -28,10 +28,10 @@ MIN_ONE_ARM_MARGIN = 3.0  # over the upright picture's score, before one arm may
 # The mean certainty, in logits, that a vote needs.
 UPRIGHT_CERTAINTY = 2.0
 WITH_DEPTH_CERTAINTY = 3.0
-FROM_BELOW_CERTAINTY = 3.5  # without depth, if the arms rise from the bottom border and stay low
+NEAR_ARMS_CERTAINTY = 3.5  # without depth, if the arms are as large as only the wearer's are
 OTHER_CERTAINTY = 5.5
-MIN_BORDER_CELLS = 8  # the wearer's forearms are near, and so wide, where they enter
-MIN_MEAN_DOWN = 0.8
+MIN_BORDER_CELLS = 9  # the wearer's forearms are near, and so wide, where they enter
+MIN_NEAR_SCORE = 2500
 MIN_SECOND_ARM_FRACTION = 0.12  # of the score
 
 MAX_ENTRY_DEPTH_M = 0.7  # where the wearer's arms enter the picture
@@ -44,6 +44,7 @@ MIN_SCENE_FRACTION = 0.25  # of the cells, that must have depth
 PLANE_ROUNDS = 3
 PLANE_INLIER_QUANTILE = 0.7
 
+NEAR_ARMS_WEIGHT = 1.6
 TWO_ARMS_WEIGHT = 1.0
 ONE_ARM_OVER_FLOOR_WEIGHT = 0.5
 ONE_ARM_WEIGHT = 0.05  # and only for upright
@@ -61,6 +62,10 @@ class _Arms(NamedTuple):
     score: float
     certainty: float
     is_pair: bool  # a left arm, and to the right of it a right arm
+
+    @property
+    def look_near(self) -> bool:
+        return self.score >= MIN_NEAR_SCORE and int(np.count_nonzero(self.cells[-1])) >= MIN_BORDER_CELLS
 
 
 def vote_on_roll(frame: Frame, hands: np.ndarray, segmenter: Network, frames: Frames) -> Vote | None:
@@ -83,7 +88,7 @@ def vote_on_roll(frame: Frame, hands: np.ndarray, segmenter: Network, frames: Fr
         return None
 
     if best.is_pair:
-        return Vote(roll, TWO_ARMS_WEIGHT)
+        return Vote(roll, NEAR_ARMS_WEIGHT if best.look_near else TWO_ARMS_WEIGHT)
     beats_upright = not roll or best.score > MIN_ONE_ARM_MARGIN * scores[Roll.UPRIGHT]
     if _is_floor(slope) and beats_upright:
         return Vote(roll, ONE_ARM_OVER_FLOOR_WEIGHT)
@@ -120,8 +125,7 @@ def _needed_certainty(roll: Roll, arms: _Arms, has_depth: bool) -> float:
         return UPRIGHT_CERTAINTY
     if has_depth:
         return WITH_DEPTH_CERTAINTY
-    is_from_below = np.count_nonzero(arms.cells[-1]) >= MIN_BORDER_CELLS and DOWN[arms.cells].mean() > MIN_MEAN_DOWN
-    return FROM_BELOW_CERTAINTY if is_from_below else OTHER_CERTAINTY
+    return NEAR_ARMS_CERTAINTY if arms.look_near else OTHER_CERTAINTY
 
 
 def _depth_on_grid(frame: Frame, roll: Roll) -> np.ndarray:
