@@ -29,6 +29,9 @@ CONFIDENCE_WEIGHT = 0.15
 BYSTANDER_WEIGHT = 3
 PALM_AND_SIDE_WEIGHT = 0.05
 
+REHEARSAL_WEIGHT = 12
+MAX_WRONG_FRACTION = 0.5  # of the hands' area, in an image that the starting weights count as knowing
+
 
 def label_losses(logits: Tensor, labels: Tensor, palms_cells: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
     """Return the loss and its parts. `labels` are at the input's size, and `palms_cells` (B, 2, 2) on the grid."""
@@ -63,6 +66,22 @@ def retention_loss(logits: Tensor, start_logits: Tensor, labels: Tensor) -> Tens
     changes = functional.smooth_l1_loss(logits[:, [SIDE, PALM]], start_logits[:, [SIDE, PALM]], reduction="none")
     palm_and_side = _mean_over(found, changes.sum(1))
     return CONFIDENCE_WEIGHT * confidence + BYSTANDER_WEIGHT * on_bystanders + PALM_AND_SIDE_WEIGHT * palm_and_side
+
+
+def rehearsal_loss(logits: Tensor, start_logits: Tensor, labels: Tensor) -> Tensor:
+    """Hold every logit to the starting weights', in the images and cells that they get right.
+
+    Labels say much less than logits do, so a few corrected frames alone would erase what was known of bare hands.
+    """
+    sides = torch.stack([labels == LEFT, labels == RIGHT], dim=1)
+    left, right = (functional.avg_pool2d(sides.float(), labels.shape[-1] // GRID_SIZE[0]) > 0.5).unbind(1)
+    wearer = left | right
+    marked = (start_logits[:, HAND] > 0) & (start_logits[:, OWNER:].sum(1) <= 0)
+    wrong_side = wearer & ((start_logits[:, SIDE] > 0) != right)
+    wrong = (marked != wearer) | wrong_side
+    known_images = wrong.sum((1, 2)) <= MAX_WRONG_FRACTION * wearer.sum((1, 2))
+    changes = functional.smooth_l1_loss(logits, start_logits, reduction="none").mean(1)
+    return REHEARSAL_WEIGHT * (changes * (known_images[:, None, None] & ~wrong)).mean()
 
 
 def _mean_over(cells: Tensor, values: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from ego_forecast_ros.training.loop import fit, gradient_step, warm_cosine
 from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
 from ego_forecast_ros.training.segmenter.data import Example
-from ego_forecast_ros.training.segmenter.losses import label_losses, retention_loss
+from ego_forecast_ros.training.segmenter.losses import label_losses, rehearsal_loss, retention_loss
 from ego_forecast_ros.training.segmenter.pruning import PRUNED_WIDTHS, distillation_losses, prune
 from ego_forecast_ros.training.segmenter.renders import render_bare_hands
 from ego_forecast_ros.training.segmenter.sampler import Sampler
@@ -35,13 +35,13 @@ TRUNK_RATE = 4e-4
 DECODER_RATE = 3e-3
 # Of the trunk and the decoder. Other people take new features, whereas a few corrected frames must not erase old ones.
 RATES_WITH_PEOPLE = (1.2e-3, DECODER_RATE)
-RATES_WITH_CORRECTIONS = (1.5e-4, 3e-4)
+RATES_WITH_CORRECTIONS = (3e-4, 6e-4)
 WEIGHT_DECAY = 0.02
 PRUNING_BATCHES = 96  # whose activations decide which channels to keep
 DISTILLATION_STEPS = 7000
 DISTILLATION_RATE = 2e-3
 
-# Learning from few people or frames costs accuracy elsewhere, so the result is averaged with the starting weights
+# Learning from few people costs accuracy elsewhere, so the result is averaged with the starting weights
 # (Wortsman et al., 2022).
 FINE_TUNED_WEIGHT = 0.8
 # After learning from other people, these are added to the logits. They are chosen on validation pictures.
@@ -83,7 +83,7 @@ def train_segmenter(run: Run) -> None:
     elif retains:
         rates = RATES_WITH_PEOPLE if sampler.has_people else RATES_WITH_CORRECTIONS
         optimiser = _freeze_and_make_optimiser(network, *rates)
-        compute_losses = partial(_losses_against_labels, run, network, start)
+        compute_losses = partial(_losses_against_labels, run, network, start, rehearses=not sampler.has_people)
     else:
         optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE, DECODER_RATE)
         compute_losses = partial(_losses_against_labels, run, network, None)
@@ -100,10 +100,9 @@ def train_segmenter(run: Run) -> None:
         return score(run, network, examples.validation)
 
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
-    if start is not None and retains:
+    if start is not None and retains and sampler.has_people:
         _average_with_start(network, start)
-        if sampler.has_people:
-            _offset_logits(network)
+        _offset_logits(network)
     export(run, steps, network, config, validate if start is None else partial(_compare, run, start, network, examples))
 
 
@@ -133,8 +132,10 @@ def _offset_logits(network: Segmenter) -> None:
     bias[OWNER:] += OWNER_LOGIT_OFFSET
 
 
-def _losses_against_labels(run: Run, network: Segmenter, start: Segmenter | None, batch: Example) -> Losses:
-    """With `start`, the network is also held to what those weights get right."""
+def _losses_against_labels(
+    run: Run, network: Segmenter, start: Segmenter | None, batch: Example, rehearses: bool = False
+) -> Losses:
+    """With `start`, the network is also held to what those weights get right; more closely if it `rehearses`."""
     rgb = run.tensor(batch.rgb)
     labels = run.tensor(batch.labels)
     with run.mixed_precision():
@@ -146,6 +147,8 @@ def _losses_against_labels(run: Run, network: Segmenter, start: Segmenter | None
     with torch.no_grad(), run.mixed_precision():
         start_logits = start(rgb).float().contiguous()
     retention = retention_loss(logits, start_logits, labels)
+    if rehearses:
+        retention = retention + rehearsal_loss(logits, start_logits, labels)
     return total + retention, parts | {"retention": retention}
 
 

@@ -20,6 +20,7 @@ from ego_forecast_ros.training.segmenter.sources import Examples
 
 SOURCE_SIZE_EXPONENT = 0.4  # a real source is drawn in proportion to this power of its size
 RENDERED_FRACTION = 0.18
+RENDERED_FRACTION_WITH_CORRECTIONS = 0.3  # they may be the only bare hands
 MAX_ROOMS = 400
 STEPS_PER_ROOM = 30  # a short run renders fewer
 MAX_BACKGROUNDS_PER_SOURCE = 250
@@ -32,7 +33,7 @@ CANDIDATES_PER_STEP = 2
 HARD_NEGATIVE_FRACTION = 0.04  # of the candidates
 HARD_NEGATIVE_REPEATS = 2
 MINING_BATCH_SIZE = 16
-AS_RECORDED_FRACTION = 0.7  # of a user's own frames keep their scene, which is what was corrected
+AS_RECORDED_FRACTION = 0.3  # of a user's own frames keep their scene, which is what was corrected
 
 
 class Sampler:
@@ -42,8 +43,9 @@ class Sampler:
         self._is_from_user = real.is_from_user
         real_sources = real.training
         weights = np.array([len(examples) ** SOURCE_SIZE_EXPONENT for examples in real_sources])
-        real_probabilities = weights / weights.sum() * (1 - RENDERED_FRACTION)
-        self._probabilities = [*real_probabilities, RENDERED_FRACTION]
+        rendered_fraction = RENDERED_FRACTION_WITH_CORRECTIONS if real.is_from_user else RENDERED_FRACTION
+        real_probabilities = weights / weights.sum() * (1 - rendered_fraction)
+        self._probabilities = [*real_probabilities, rendered_fraction]
 
         for_backgrounds = []
         for examples in real_sources:
