@@ -55,8 +55,8 @@ def retention_loss(logits: Tensor, start_logits: Tensor, labels: Tensor) -> Tens
 
     Without this, those pictures teach the network to overlook the wearer's hands in rooms that resemble them.
     """
-    classes = torch.stack([(labels == LEFT) | (labels == RIGHT), labels == BACKGROUND, labels == BYSTANDER], dim=1)
-    wearer, background, bystander = functional.avg_pool2d(classes.float(), labels.shape[-1] // GRID_SIZE[0]).unbind(1)
+    on_wearer = (labels == LEFT) | (labels == RIGHT)
+    wearer, background, bystander = _cell_fractions(on_wearer, labels == BACKGROUND, labels == BYSTANDER)
     hand = logits[:, HAND]
     start_hand = start_logits[:, HAND].clamp(-SURE_LOGIT, SURE_LOGIT)
     found = (wearer == 1) & (start_hand > 0)
@@ -73,8 +73,7 @@ def rehearsal_loss(logits: Tensor, start_logits: Tensor, labels: Tensor) -> Tens
 
     Labels say much less than logits do, so a few corrected frames alone would erase what was known of bare hands.
     """
-    sides = torch.stack([labels == LEFT, labels == RIGHT], dim=1)
-    left, right = (functional.avg_pool2d(sides.float(), labels.shape[-1] // GRID_SIZE[0]) > 0.5).unbind(1)
+    left, right = (fraction > 0.5 for fraction in _cell_fractions(labels == LEFT, labels == RIGHT))
     wearer = left | right
     marked = (start_logits[:, HAND] > 0) & (start_logits[:, OWNER:].sum(1) <= 0)
     wrong_side = wearer & ((start_logits[:, SIDE] > 0) != right)
@@ -82,6 +81,12 @@ def rehearsal_loss(logits: Tensor, start_logits: Tensor, labels: Tensor) -> Tens
     known_images = wrong.sum((1, 2)) <= MAX_WRONG_FRACTION * wearer.sum((1, 2))
     changes = functional.smooth_l1_loss(logits, start_logits, reduction="none").mean(1)
     return REHEARSAL_WEIGHT * (changes * (known_images[:, None, None] & ~wrong)).mean()
+
+
+def _cell_fractions(*masks: Tensor) -> tuple[Tensor, ...]:
+    """How much of each of the grid's cells these masks cover. They are at the input's size."""
+    stacked = torch.stack(masks, dim=1).float()
+    return functional.avg_pool2d(stacked, stacked.shape[-1] // GRID_SIZE[0]).unbind(1)
 
 
 def _mean_over(cells: Tensor, values: Tensor) -> Tensor:
