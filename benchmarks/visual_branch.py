@@ -7,14 +7,13 @@ WORK keeps the footage and the models, so that a stopped run resumes.
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from unittest.mock import patch
 
 from ego_forecast_ros import Forecaster
 from ego_forecast_ros.runtimes.find import find_weights
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.support.process import configure_process
 from ego_forecast_ros.training.footage import Footage, FootageWriter
-from ego_forecast_ros.training.learning.models import RECIPES, improve
+from ego_forecast_ros.training.learning.models import improve
 from ego_forecast_ros.training.learning.perception import add_frames
 
 SEEDS = range(100, 132)
@@ -39,8 +38,7 @@ def main(work, steps=None):
     folders = {seed: work / f"room{seed}" for seed in SEEDS}
     recordings = {folder: perceived(seed, folder) for seed, folder in folders.items()}
     held_out = list(recordings)[::HELD_OUT_ONE_IN]
-    with patch.dict(RECIPES, {"usst": RECIPES["usst"]}, clear=True):
-        (outcome,) = improve(find_weights(), recordings, held_out, work / f"models-{steps}", steps, seed=0)
+    (outcome,) = improve(find_weights(), recordings, held_out, work / f"models-{steps}", steps, seed=0, models=["usst"])
     for title, comparison in (("shipped, then learned", outcome.comparison), ("without, then with", outcome.visual)):
         print(f"{title}: {comparison.verdict}")
         for measure in comparison.measures:

@@ -84,11 +84,13 @@ def improve(
     folder: Path,
     steps: int | None,
     seed: int,
+    models: Collection[str] = tuple(RECIPES),
 ) -> list[Outcome]:
     """`named` are the recordings to hold out, if the user chose. A model that is finished in `folder` is not redone."""
     networks: dict[str, Any] = {model: OnnxNetwork(start[model]) for model in RECIPES}
     outcomes = []
-    for model, recipe in RECIPES.items():
+    for model in models:
+        recipe = RECIPES[model]
         usable = {path: _parts_with_hands(clips, recipe) for path, clips in recordings.items()}
         split = hold_out(usable, named)
         if min(_tracked_s(split.training, recipe), _tracked_s(split.held_out, recipe)) < MIN_TRACKED_S:
