@@ -16,7 +16,6 @@ from ego_forecast_ros.messages.frames import decode_frame
 from ego_forecast_ros.messages.markers import Drawer
 from ego_forecast_ros.messages.points import scene_points
 from ego_forecast_ros.messages.typestore import messages
-from ego_forecast_ros.networks.weights import MODEL_NAMES
 from ego_forecast_ros.scene.bag import JPEG_QUALITY, write_bag
 from ego_forecast_ros.scene.scene import Scene
 from ego_forecast_ros.settings import OPTICAL_FRAME
@@ -27,6 +26,7 @@ from ego_forecast_ros.support.timing import STEP_HZ
 SIZES = ((320, 240), (640, 480), (1920, 1080))
 SEED = 11
 DURATION_S = 8
+FINE_TUNED_MODELS = ("segmenter", "usst", "usst_image", "egogan")
 HELP_REPEATS = 3
 SHORT_TRAINING_STEPS = 20
 LONG_TRAINING_STEPS = 120
@@ -101,7 +101,7 @@ def main():
         print(f"--help: {help_s:.2f} s")
 
         vga_folder = folders[SIZES.index((640, 480))]
-        for model in MODEL_NAMES:
+        for model in FINE_TUNED_MODELS:
             step_ms, short_s = time_training(model, vga_folder / "label", vga_folder)
             print(f"train {model}: {step_ms:.0f} ms a step; {short_s:.1f} s for {SHORT_TRAINING_STEPS}")
 

@@ -37,6 +37,10 @@ DYES = {
     "purple": (120, 70, 170),
     "yellow": (220, 200, 50),
 }
+CUFF = (60, 62, 70)
+GLOVE_RADIUS_PX = 55
+KITCHEN_S = 4
+KITCHEN_STRIDE = 45
 MIN_HAND_PX = 500
 FOUND_FRACTION = 0.25  # of a hand's pixels
 BYSTANDER_STRIDE = 3
@@ -162,12 +166,33 @@ def fraction_found(forecaster, stills):
     return f"{np.mean(found):.1%}"
 
 
-def print_gloves(forecaster, data):
-    real = list(real_stills(data))
-    print(f"hands found, bare: {fraction_found(forecaster, real)}")
+def kitchen_stills(forecaster, data):
+    """Frames of unseen homes, with our own masks of the bare hands, and the part of those that a glove covers."""
+    for path in sorted(data.glob("kitchens/*/*.mp4")):
+        for frame in list(open_recording(path, duration_s=KITCHEN_S))[::KITCHEN_STRIDE]:
+            result = track_still(forecaster, frame.rgb)
+            near_palms = np.zeros_like(result.hand_mask)
+            for palm_px in result.palms_px[np.isfinite(result.palms_px).all(1)]:
+                cv2.circle(near_palms, palm_px.astype(int).tolist(), GLOVE_RADIUS_PX, 1, cv2.FILLED)
+            hands = result.hand_mask > 0
+            if (hands & (near_palms > 0)).any():
+                yield frame.rgb, hands, hands & (near_palms > 0)
+
+
+def dyed(rgb, region, colour):
+    ((picture, _),) = recoloured_stills([(rgb, region)], [np.array(colour)], keep_hue=False)
+    return picture
+
+
+def glove_rows(forecaster, data):
+    """The fraction of hands found, with gloves dyed on."""
+    stills = list(kitchen_stills(forecaster, data))
+    yield [f"{len(stills)} kitchen frames (simulated gloves)", "to the elbow", "on a bare arm", "in a dark cuff"]
     for name, colour in DYES.items():
-        dyed = recoloured_stills(real, [np.array(colour)], keep_hue=False)
-        print(f"hands found, dyed {name} (simulated): {fraction_found(forecaster, dyed)}")
+        long = ((dyed(rgb, hands, colour), hands) for rgb, hands, _ in stills)
+        short = ((dyed(rgb, glove, colour), glove) for rgb, _, glove in stills)
+        two_tone = ((dyed(dyed(rgb, hands, CUFF), glove, colour), glove) for rgb, hands, glove in stills)
+        yield [name, *(fraction_found(forecaster, variant) for variant in (long, short, two_tone))]
 
 
 def print_bystanders(forecaster, data):
@@ -290,7 +315,7 @@ if __name__ == "__main__":
     data = Path(sys.argv[1])
     models = sys.argv[2] if len(sys.argv) > 2 else None
     print(*aligned(list(condition_rows(Forecaster(models=models), data))), sep="\n")
-    print_gloves(Forecaster(models=models), data)
+    print(*aligned(list(glove_rows(Forecaster(models=models), data))), sep="\n")
     print_bystanders(Forecaster(models=models), data)
     print_palms(models)
     print_too_near(models)

@@ -17,6 +17,7 @@ import numpy as np
 from ego_forecast_ros import Frame, Roll, open_recording
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.hands.roll_finder import RollFinder
+from ego_forecast_ros.networks.weights import HAND_MODELS
 from ego_forecast_ros.runtimes.frames import ON_CPU
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.scene import trials
@@ -30,10 +31,10 @@ SEATS_RAD = (0, 1.4, -1.4)
 OUT_OF_VIEW_M = (0, -0.5, 0.45)
 
 
-def first_finding(frames: list[Frame], roll: Roll, segmenter: Network) -> tuple[Roll | None, int]:
+def first_finding(frames: list[Frame], roll: Roll, networks: list[Network]) -> tuple[Roll | None, int]:
     """What is found first, if anything, and the stamp at which it is."""
-    hands = HandFinder(segmenter)
-    finder = RollFinder(None, segmenter, ON_CPU)
+    hands = HandFinder(*networks)
+    finder = RollFinder(None, networks[0], ON_CPU)
     for upright in frames:
         frame = upright.turned(roll.inverse)
         finder.step(frame, hands.step(frame).all_hands)
@@ -42,13 +43,13 @@ def first_finding(frames: list[Frame], roll: Roll, segmenter: Network) -> tuple[
     return None, 0
 
 
-def report(name: str, clips: Iterable[list[Frame]], rolls: list[Roll], segmenter: Network) -> None:
+def report(name: str, clips: Iterable[list[Frame]], rolls: list[Roll], networks: list[Network]) -> None:
     outcomes: dict[Roll, list[tuple[Roll | None, float]]] = {roll: [] for roll in rolls}
     for frames in clips:
-        hands = HandFinder(segmenter)
+        hands = HandFinder(*networks)
         unseen = list(takewhile(lambda frame: np.isnan(hands.step(frame).palms).all(), frames[:-1]))  # noqa: B023
         for roll in rolls:
-            found, stamp_ns = first_finding(frames, roll, segmenter)
+            found, stamp_ns = first_finding(frames, roll, networks)
             outcomes[roll].append((found, (stamp_ns - frames[len(unseen)].stamp_ns) / NS_PER_S))
     for roll, rows in outcomes.items():
         times_s = np.array([time_s for found, time_s in rows if found == roll])
@@ -79,17 +80,17 @@ def main() -> None:
     args = parser.parse_args()
     configure_process()
     logging.disable(logging.WARNING)
-    (segmenter,), _ = load_networks(["segmenter"], "cpu")
+    networks, _ = load_networks(HAND_MODELS, "cpu")
 
     for folder in args.folders:
         paths = sorted(path for path in folder.rglob("*") if path.suffix in VIDEO_SUFFIXES)[:: args.every]
         clips = (list(open_recording(path, duration_s=args.seconds)) for path in paths)
-        report(str(folder), clips, list(Roll), segmenter)
-    report("rendered", ([frame for frame, _ in scene] for scene in rendered(args.seconds)), list(Roll), segmenter)
+        report(str(folder), clips, list(Roll), networks)
+    report("rendered", ([frame for frame, _ in scene] for scene in rendered(args.seconds)), list(Roll), networks)
     others = [someone_else(scene, seat_rad) for scene in rendered(args.seconds) for seat_rad in SEATS_RAD]
-    report("rendered, only someone else", others, [Roll.UPRIGHT], segmenter)
+    report("rendered, only someone else", others, [Roll.UPRIGHT], networks)
     without_depth = [[Frame(frame.stamp_ns, frame.rgb) for frame in frames] for frames in others]
-    report("rendered, only someone else, no depth", without_depth, [Roll.UPRIGHT], segmenter)
+    report("rendered, only someone else, no depth", without_depth, [Roll.UPRIGHT], networks)
 
 
 if __name__ == "__main__":

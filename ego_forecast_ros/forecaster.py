@@ -169,7 +169,7 @@ class Forecaster:
 
     def _reset_upright_stages(self) -> None:
         """These see the picture turned upright. The head's does not, so the world stays put when the roll is found."""
-        self._hands = HandFinder(self._networks["segmenter"])
+        self._hands = HandFinder(self._networks["segmenter"], self._networks["verifier"])
         self._palms = PalmLocator()
         self._in_world = WorldForecaster(self.trajectories, add_pose_error=self._head.has_outside_reference)
         self._body = BodyTracker()

@@ -8,9 +8,11 @@ import numpy as np
 
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import normalise_px
+from ego_forecast_ros.hands.blobs import find_blobs
 from ego_forecast_ros.hands.identity import Identities
+from ego_forecast_ros.hands.verdicts import Verdicts
 from ego_forecast_ros.images.picture import Picture
-from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
+from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE, VERIFIER_SIZE
 from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.support.stopwatch import stage
 
@@ -20,6 +22,9 @@ MIN_HAND_CELLS = 10  # a smaller region is a finger showing past an occluder, an
 # Masks are upsampled from logits clipped to this, which gives finer outlines than upsampling probabilities.
 MAX_LOGIT = 6.0
 ANY_HAND_LOGIT = 2.0  # above this a cell is no part of the room, even if it is ruled out as the wearer's
+# How the verifier's logits join the segmenter's own opinion of whose a hand is. Chosen on validation pictures.
+VERDICT_WEIGHT = 1.5
+VERDICT_OFFSET = 1.0
 HAND_LABELS = np.array([1, 2], np.uint8)[:, None, None]
 DILATION_KERNEL = np.ones((3, 3), np.uint8)
 
@@ -51,13 +56,15 @@ class Hands:
 
 
 class Segmentation(NamedTuple):
-    rgb: np.ndarray  # (48, 64, 3)
+    picture: Picture  # at the verifier's size
+    grey: np.ndarray  # (48, 64)
     logits: np.ndarray  # (channels, 48, 64)
 
 
 class HandFinder:
-    def __init__(self, segmenter: Network) -> None:
+    def __init__(self, segmenter: Network, verifier: Network) -> None:
         self._segmenter = segmenter
+        self._verdicts = Verdicts(verifier)
         self._identities = Identities()
 
     def step(self, frame: Frame, picture: Picture | None = None) -> Hands:
@@ -67,19 +74,23 @@ class HandFinder:
     def segment(self, picture: Picture) -> Segmentation:
         """This has no state, and so may run ahead of `identify`, in another thread."""
         network_input = picture.shrunk(INPUT_SIZE)
-        rgb = network_input.shrunk(GRID_SIZE).array()
-        return Segmentation(rgb, self._segmenter(network_input.pixels()[None])[0][0])
+        small = network_input.shrunk(VERIFIER_SIZE)
+        grey = cv2.cvtColor(small.shrunk(GRID_SIZE).array(), cv2.COLOR_RGB2GRAY)
+        return Segmentation(small, grey, self._segmenter(network_input.pixels()[None])[0][0])
 
     @stage("hands")
     def identify(self, frame: Frame, segmentation: Segmentation) -> Hands:
-        rgb, logits = segmentation
+        picture, grey, logits = segmentation
         depth_m = None
         if frame.depth_m is not None:
             depth_m = cv2.resize(frame.depth_m, GRID_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
 
         hand_logits, side_logits, palm_logits = logits[:3]
+        blobs = find_blobs(hand_logits, depth_m)
+        verdicts = self._verdicts.step(frame.stamp_ns, blobs, hand_logits, picture)
         bystander_logits = logits[3:].sum(0)  # zero for weights without that channel
-        core_labels = self._identities.step(frame.stamp_ns, hand_logits, side_logits, bystander_logits, rgb, depth_m)
+        joint_logits = bystander_logits + VERDICT_WEIGHT * (verdicts + VERDICT_OFFSET)
+        core_labels, certain_labels = self._identities.step(frame.stamp_ns, blobs, side_logits, joint_logits)
 
         # The cells around a hand take its label, so that its soft edge is kept.
         is_hand = hand_logits > 0
@@ -88,16 +99,18 @@ class HandFinder:
         regions = labels == HAND_LABELS
 
         left, right = regions
+        palm_logits = np.where(core_labels == certain_labels, palm_logits, -np.inf)
         palms = np.array([_palm_centre(palm_logits, left, right), _palm_centre(palm_logits, right, left)])
         for hand in (0, 1):
-            if np.count_nonzero(core_labels == hand + 1) < MIN_HAND_CELLS:
+            if np.count_nonzero(certain_labels == hand + 1) < MIN_HAND_CELLS:
                 palms[hand] = np.nan
+        is_bystander = is_hand & (np.fmax(bystander_logits, joint_logits) > 0)
         return Hands(
             probabilities=regions * _sigmoid(hand_logits),
             palms=palms,
-            grey=cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY),
+            grey=grey,
             logits=np.where(is_wearer, hand_logits.clip(-MAX_LOGIT, MAX_LOGIT), np.float32(-MAX_LOGIT)),
-            all_hands=is_wearer | (is_hand & (bystander_logits > 0)) | (hand_logits > ANY_HAND_LOGIT),
+            all_hands=is_wearer | is_bystander | (hand_logits > ANY_HAND_LOGIT),
         )
 
 

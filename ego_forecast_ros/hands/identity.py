@@ -1,33 +1,22 @@
 """Decide whose hand each segmented blob is, and which hand, from this frame's logits and those of recent frames.
 
-A blob is a connected component on the segmenter's grid, held as the ascending flat indices of its cells.
 The thresholds are empirical.
 """
 
-import math
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from ego_forecast_ros.hands.depth import MAX_REACH_M
 from ego_forecast_ros.networks.shapes import GRID_SIZE
 from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 
 GRID_WIDTH, GRID_HEIGHT = GRID_SIZE
-MIN_BLOB_CELLS = 5
 
-# The peak logit that a blob needs to count as a hand. The less it looks like the wearer's, the more it needs.
-BORDER_PEAK_LOGIT = 1.0  # if it touches the left, right or bottom border, where the wearer's arms enter
-SKIN_PEAK_LOGIT = 2.0  # if it has the colour of skin
-CONFIDENT_PEAK_LOGIT = 6.5  # otherwise, or if it is beyond USUAL_REACH_M
-MIN_SKIN_RED_OVER_BLUE = 4  # in 8-bit levels
-USUAL_REACH_M = 0.8
-MAX_FAR_FRACTION = 0.7  # background shows past a mask's edge, and through a hand that is too near for the sensor
-IS_ENTRY_BORDER = np.ones((GRID_HEIGHT, GRID_WIDTH), bool)
-IS_ENTRY_BORDER[:-1, 1:-1] = False
-
-# The network decides whose a blob is. One that reaches the image's bottom edge starts from this in the wearer's favour.
-BOTTOM_EDGE_LOGIT = -1.5
+# The networks decide whose a blob is. One that reaches the image's bottom edge starts from this in the wearer's favour.
+BOTTOM_EDGE_LOGIT = -3.0
+# A blob that is someone else's by less than this is doubted. Either mistake could clear a zone that is not clear, so it
+# stays in the wearer's mask, but gives no palm that would stand in for the wearer's own.
+DOUBT_LOGIT = 4.0
 
 # Each cell accumulates log-odds over the frames. They decay, but outlast a brief occlusion.
 LOG_ODDS_HALF_LIFE_S = 0.15
@@ -44,38 +33,35 @@ SPLIT_HISTORY_WEIGHT = 0.15  # where two hands touch, either may have moved onto
 SPLIT_LOG_ODDS = MAX_LOG_ODDS / 2
 
 
+class Labels(NamedTuple):
+    """On the grid: 1 for the wearer's left hand, 2 for their right, and 0 for all else."""
+
+    possible: np.ndarray
+    certain: np.ndarray  # without the doubted blobs
+
+
 class Identities:
-    """Filters two binary decisions over time: left or right, and the wearer's or a bystander's."""
+    """Filters binary decisions over time: left or right, and the wearer's or a bystander's."""
 
     def __init__(self) -> None:
         self._stamp_ns = 0
-        self._log_odds = np.zeros((2, GRID_WIDTH * GRID_HEIGHT), np.float32)  # of "right", then of "a bystander's"
+        self._log_odds = np.zeros((3, GRID_WIDTH * GRID_HEIGHT), np.float32)
 
     def step(
-        self,
-        stamp_ns: int,
-        hand_logits: np.ndarray,
-        side_logits: np.ndarray,
-        bystander_logits: np.ndarray,
-        rgb: np.ndarray,
-        depth_m: np.ndarray | None,
-    ) -> np.ndarray:
-        """From logits, colour and depth on the grid, label the wearer's left hand 1, right hand 2, and all else 0."""
+        self, stamp_ns: int, blobs: list[np.ndarray], side_logits: np.ndarray, bystander_logits: np.ndarray
+    ) -> Labels:
         frame_weight = self._advance(stamp_ns)
-        is_hand = hand_logits > 0
-        count, components = cv2.connectedComponents(is_hand.view(np.uint8))
-        foreground = np.flatnonzero(is_hand)
-        labels = np.zeros(hand_logits.shape, np.uint8)
-        for component in range(1, count):
-            cells = foreground[components.take(foreground) == component]
-            if len(cells) < MIN_BLOB_CELLS or not _is_plausible_hand(cells, hand_logits, rgb, depth_m):
-                continue
+        of_right, of_bystander, of_doubted = self._log_odds
+        labels = Labels(*np.zeros((2, *side_logits.shape), np.uint8))
+        for cells in blobs:
             owner_logits = bystander_logits.take(cells) + _bystander_prior(cells)
-            is_bystander = _classify(cells, owner_logits, self._log_odds[1], frame_weight, MIN_OWNER_CONTRAST)
-            cells = cells[~is_bystander]
+            is_kept = ~_classify(cells, owner_logits - DOUBT_LOGIT, of_bystander, frame_weight, MIN_OWNER_CONTRAST)
+            is_doubted = _classify(cells, owner_logits, of_doubted, frame_weight, MIN_OWNER_CONTRAST)[is_kept]
+            cells = cells[is_kept]
             if len(cells):
-                is_right = _classify(cells, side_logits.take(cells), self._log_odds[0], frame_weight, MIN_SIDE_CONTRAST)
-                labels.put(cells, 1 + is_right)
+                hands = 1 + _classify(cells, side_logits.take(cells), of_right, frame_weight, MIN_SIDE_CONTRAST)
+                labels.possible.put(cells, hands)
+                labels.certain.put(cells, hands * ~is_doubted)
         return labels
 
     def _advance(self, stamp_ns: int) -> float:
@@ -87,29 +73,6 @@ class Identities:
             return 1
         self._log_odds *= 0.5 ** (elapsed_s / LOG_ODDS_HALF_LIFE_S)
         return min(elapsed_s * STEP_HZ, 1)
-
-
-def _is_plausible_hand(cells: np.ndarray, hand_logits: np.ndarray, rgb: np.ndarray, depth_m: np.ndarray | None) -> bool:
-    """Reject false detections: the wearer's arms enter at the image's border, stay near, and are usually bare."""
-    peak_logit = hand_logits.take(cells).max()
-    is_confident = peak_logit > CONFIDENT_PEAK_LOGIT
-    reach_m = MAX_REACH_M if is_confident else USUAL_REACH_M
-    if depth_m is not None and _is_beyond(depth_m.take(cells), reach_m):
-        return False
-    if is_confident:
-        return True
-    if peak_logit > BORDER_PEAK_LOGIT and IS_ENTRY_BORDER.take(cells).any():
-        return True
-    red, _, blue = rgb.reshape(-1, 3)[cells].mean(0)
-    return bool(peak_logit > SKIN_PEAK_LOGIT and red - blue > MIN_SKIN_RED_OVER_BLUE)
-
-
-def _is_beyond(depths_m: np.ndarray, reach_m: float) -> bool:
-    """Whether most of a blob has depth, and that depth puts it out of reach."""
-    valid_m = depths_m[(depths_m > 0) & (depths_m < math.inf)]
-    if len(valid_m) <= len(depths_m) / 2:
-        return False
-    return bool(np.count_nonzero(valid_m > reach_m) > MAX_FAR_FRACTION * len(valid_m))
 
 
 def _bystander_prior(cells: np.ndarray) -> float:

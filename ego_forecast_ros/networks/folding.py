@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ego_forecast_ros.networks.egogan_paper import Decoder
-from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
+from ego_forecast_ros.networks.mobilenet import FoldedConv, MobileNet
 from ego_forecast_ros.networks.transformer import Attention, FoldedAttention, linear
 from ego_forecast_ros.networks.usst_paper import MEMORY_WIDTH, PaperTransition
 
@@ -27,7 +27,7 @@ def for_inference(network: Any, device: torch.device | str = "cpu", half: bool =
         _replace_children(module)
         if isinstance(module, PaperTransition):
             _fold_prior(module)
-    if isinstance(network, Segmenter):
+    if isinstance(network, MobileNet):
         _fold_input_scale(network)
     for layer in network.to(device).modules():
         if isinstance(layer, CONVOLUTIONS):
@@ -81,6 +81,6 @@ def _fold_prior(transition: Any) -> None:
     transition.phi_z[0] = linear(weight, bias)
 
 
-def _fold_input_scale(segmenter: Any) -> None:
-    segmenter.stem.weight *= segmenter.inverse_std
-    segmenter.inverse_std = torch.tensor(1.0)  # ONNX Runtime drops a multiplication by one
+def _fold_input_scale(trunk: Any) -> None:
+    trunk.stem.weight *= trunk.inverse_std
+    trunk.inverse_std = torch.tensor(1.0)  # ONNX Runtime drops a multiplication by one

@@ -13,10 +13,13 @@ from ego_forecast_ros.networks.egogan_paper import PaperEgoGan
 from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.networks.usst_paper import PaperUsst
+from ego_forecast_ros.networks.verifier import Verifier
 from ego_forecast_ros.networks.weights import Weights
 from ego_forecast_ros.support.npz import open_npz
 
-ARCHITECTURES: dict[str, Any] = {kind.__name__: kind for kind in (Segmenter, Usst, EgoGan, PaperUsst, PaperEgoGan)}
+ARCHITECTURES: dict[str, Any] = {
+    kind.__name__: kind for kind in (Segmenter, Verifier, Usst, EgoGan, PaperUsst, PaperEgoGan)
+}
 # The authors' USST checkpoints tell their dataset only by the length of their samples.
 AUTHORS_DATASETS = {40: "egopat3d", 64: "h2o"}
 MAX_LISTED_FAULTS = 3

@@ -1,44 +1,13 @@
-"""The hand segmenter: a MobileNetV3-Large trunk (Howard et al., 2019), truncated, and a thin decoder."""
-
-from typing import NamedTuple
+"""The hand segmenter: a MobileNet trunk and a thin decoder."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ego_forecast_ros.networks.blocks import conv_norm_relu, upsample
+from ego_forecast_ros.networks.mobilenet import BLOCKS, TRUNK_STRIDE, MobileNet
 from ego_forecast_ros.networks.shapes import INPUT_SIZE
 
-
-class BlockShape(NamedTuple):
-    expanded: int
-    outputs: int
-    kernel: int
-    stride: int
-    squeezed: int  # the width inside squeeze-and-excitation, or 0 for a block without it
-
-
-STEM_WIDTH = 16
-BLOCKS = (
-    BlockShape(16, 16, 3, 1, 0),
-    BlockShape(64, 24, 3, 2, 0),
-    BlockShape(72, 24, 3, 1, 0),
-    BlockShape(72, 40, 5, 2, 24),
-    BlockShape(120, 40, 5, 1, 32),
-    BlockShape(120, 40, 5, 1, 32),
-    BlockShape(240, 80, 3, 2, 0),
-    BlockShape(200, 80, 3, 1, 0),
-    BlockShape(184, 80, 3, 1, 0),
-    BlockShape(184, 80, 3, 1, 0),
-    BlockShape(480, 112, 3, 1, 120),
-    BlockShape(672, 112, 3, 1, 168),
-    BlockShape(672, 160, 5, 2, 168),
-)
-FIRST_HARD_SWISH = 6  # the blocks before this one use ReLU
 SKIPS = (2, 5, 11)  # the last block at strides 4, 8 and 16
-TRUNK_STRIDE = 32
-IMAGENET_MEAN = (123.675, 116.28, 103.53)
-IMAGENET_STD = (58.395, 57.12, 57.375)
 
 # The output channels. Weights from the first release lack the last.
 HAND = 0  # any hand, against the background
@@ -47,93 +16,13 @@ PALM = 2  # the palm's centre
 OWNER = 3  # someone else's hand, against the wearer's
 
 
-class FoldedConv(nn.Conv2d):
-    """A convolution with frozen batch normalisation folded in as `gain` and bias, which trains much faster."""
-
-    gain: Tensor
-
-    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> None:
-        super().__init__(inputs, outputs, kernel, stride, padding=kernel // 2, groups=groups)
-        self.register_buffer("gain", torch.ones(outputs, 1, 1, 1))
-
-    def plain(self) -> nn.Conv2d:
-        """The same convolution, with the gain multiplied in."""
-        conv = nn.Conv2d(
-            self.in_channels,
-            self.out_channels,
-            kernel_size=self.kernel_size[0],
-            stride=self.stride[0],
-            padding=self.kernel_size[0] // 2,
-            groups=self.groups,
-        )
-        conv.load_state_dict({"weight": self.weight * self.gain, "bias": self.bias})
-        return conv.requires_grad_(False)
-
-    def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight * self.gain
-        if self.groups > 1 and self.stride[0] > 1 and input.requires_grad:
-            # On a CPU, a strided depthwise convolution's gradient is ten times slower in bfloat16.
-            with torch.autocast(input.device.type, enabled=False):
-                return self._convolve(input.float(), weight).to(input.dtype)
-        return self._convolve(input, weight)
-
-    def _convolve(self, input: Tensor, weight: Tensor) -> Tensor:
-        return functional.conv2d(input, weight, self.bias, self.stride, self.padding, groups=self.groups)
-
-
-class InvertedResidual(nn.Module):
-    def __init__(self, inputs: int, shape: BlockShape, activation: nn.Module) -> None:
-        super().__init__()
-        self.activation = activation
-        self.residual = inputs == shape.outputs and shape.stride == 1
-        self.expand = FoldedConv(inputs, shape.expanded) if shape.expanded != inputs else None
-        self.depthwise = FoldedConv(shape.expanded, shape.expanded, shape.kernel, shape.stride, groups=shape.expanded)
-        self.excite = None
-        if shape.squeezed:
-            self.excite = nn.Sequential(
-                nn.Conv2d(shape.expanded, shape.squeezed, kernel_size=1),
-                nn.ReLU(),
-                nn.Conv2d(shape.squeezed, shape.expanded, kernel_size=1),
-                nn.Hardsigmoid(),
-            )
-        self.project = FoldedConv(shape.expanded, shape.outputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.activation(self.expand(x)) if self.expand else x
-        y = self.activation(self.depthwise(y))
-        if self.excite:
-            y = y * self.excite(self._global_mean(y))
-        y = self.project(y)
-        return x + y if self.residual else y
-
-    def _global_mean(self, x: Tensor) -> Tensor:
-        """Both forms give the same mean. Each avoids a change of memory layout where it is used."""
-        if self.training:
-            return functional.avg_pool2d(x, x.shape[2:])  # keeps the gradients channels-last
-        return functional.adaptive_avg_pool2d(x, 1)  # keeps ONNX Runtime's own layout
-
-
-class Segmenter(nn.Module):
+class Segmenter(MobileNet):
     """Map RGB bytes (B, 192, 256, 3) to logits (B, outputs, 48, 64): HAND, SIDE, PALM and OWNER."""
-
-    mean: Tensor
-    inverse_std: Tensor
 
     def __init__(self, widths: list[int], outputs: int = 3, expanded: list[int] | None = None) -> None:
         """`widths` are the decoder's, from stride 16 down to 4. `expanded` are the blocks', if they are pruned."""
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("inverse_std", 1 / torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
-
-        self.stem = FoldedConv(3, STEM_WIDTH, kernel=3, stride=2)
-        self.blocks = nn.ModuleList()
-        trunk_width = STEM_WIDTH
-        for index, shape in enumerate(BLOCKS):
-            if expanded:
-                shape = shape._replace(expanded=expanded[index])
-            activation = nn.Hardswish() if index >= FIRST_HARD_SWISH else nn.ReLU(inplace=True)
-            self.blocks.append(InvertedResidual(trunk_width, shape, activation))
-            trunk_width = shape.outputs
+        super().__init__(expanded)
+        trunk_width = BLOCKS[-1].outputs
 
         # Telling left from right takes a pixel's position, and context from the whole image.
         columns, rows = (side // TRUNK_STRIDE for side in INPUT_SIZE)
@@ -161,8 +50,7 @@ class Segmenter(nn.Module):
 
     def encode(self, rgb: Tensor) -> list[Tensor]:
         """Return the trunk's features at strides 4, 8, 16 and 32."""
-        standardised = (rgb.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std
-        x = functional.hardswish(self.stem(standardised))
+        x = self.run_stem(rgb)
         skips = []
         for index, block in enumerate(self.blocks):
             x = block(x)

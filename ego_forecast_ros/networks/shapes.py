@@ -13,6 +13,7 @@ from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS
 INPUT_SIZE = (256, 192)
 # The segmenter's outputs, and `realtime` EgoGAN's inputs and masks, are on this grid: a cell is 4x4 input pixels.
 GRID_SIZE = (64, 48)
+VERIFIER_SIZE = (128, 96)  # of the picture that the verifier reads
 
 
 # `realtime` USST, whose input is built by `trajectories.features`

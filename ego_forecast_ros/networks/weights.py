@@ -14,7 +14,8 @@ from ego_forecast_ros.errors import EgoForecastError
 
 FORMAT_VERSION = 1
 WEIGHTS_SUFFIXES = (".npz", ".onnx")
-MODEL_NAMES = ("segmenter", "usst", "usst_image", "egogan")  # in the order in which they are trained
+HAND_MODELS = ("segmenter", "verifier")
+MODEL_NAMES = (*HAND_MODELS, "usst", "usst_image", "egogan")  # in the order in which they are trained
 LEARN_REPORT = "learn.json"  # marks a folder from `ego-forecast learn`, which holds no model if none was better
 _PACKAGE = Path(__file__).resolve().parents[1]
 # An install carries the folder inside the package; a checkout keeps it beside it.

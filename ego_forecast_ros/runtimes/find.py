@@ -18,7 +18,7 @@ OWN_SUFFIXES = (".json", *WEIGHTS_SUFFIXES)  # any other file is taken for an au
 
 
 def find_weights(models: Models = None) -> dict[str, Weights]:
-    """Return all four models: those that `models` holds, and the shipped ones for the rest."""
+    """Return all the models: those that `models` holds, and the shipped ones for the rest."""
     found = read_weights(SHIPPED_MODELS)
     if models:
         found |= read_weights(Path(models).expanduser())

@@ -46,13 +46,13 @@ def perceive_clips(run: Run) -> list[list[Clip]]:
     """Return training and validation clips."""
     if isinstance(run.dataset, Site):
         return list(run.dataset.clips.values())
-    segmenter = run.earlier_model("segmenter")
+    hand_networks = run.hand_networks()
     usst_image = palm_network(run)
     splits = []
     for split, paths in zip(Site.splits, find_clips(run.dataset, "*.mp4"), strict=True):
         clips = []
         for path in progress(paths, "reading clips"):
-            clips += _perceive(path, segmenter, usst_image, run.scratch / split / path.name).clips()
+            clips += _perceive(path, HandFinder(*hand_networks), usst_image, run.scratch / split / path.name).clips()
         splits.append(clips)
     if not all(splits):
         raise EgoForecastError(f"{run.dataset} needs clips of over two seconds, for both training and validation")
@@ -67,8 +67,7 @@ def palm_network(run: Run) -> Network:
     return usst_image
 
 
-def _perceive(video: Path, segmenter: Network, usst_image: Network, folder: Path) -> Footage:
-    finder = HandFinder(segmenter)
+def _perceive(video: Path, finder: HandFinder, usst_image: Network, folder: Path) -> Footage:
     flow = Flow()
     palm_forecaster = ImageForecaster(usst_image)
     with ExitStack() as stack:

@@ -14,6 +14,7 @@ REQUIRED = ("torch", "onnx", "huggingface_hub", "safetensors", "tensorboard", "t
 # Each is imported only when it runs, because importing torch is slow and the install may lack it.
 RECIPES = {
     ("segmenter", "realtime"): "segmenter.recipe.train_segmenter",
+    ("verifier", "realtime"): "verifier.recipe.train_verifier",
     ("usst", "realtime"): "usst.realtime.train_world",
     ("usst_image", "realtime"): "usst.realtime.train_image",
     ("egogan", "realtime"): "egogan.realtime.train_egogan",

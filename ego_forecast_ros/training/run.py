@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.evaluation.datasets.base import Dataset
 from ego_forecast_ros.networks.load import load_network
-from ego_forecast_ros.networks.weights import Weights
+from ego_forecast_ros.networks.weights import HAND_MODELS, Weights
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.training.options import Options
 
@@ -141,6 +141,10 @@ class Run:
         trained_here = (self.options.out / f"{name}.json").exists()
         (network,), _ = load_networks([name], models=self.options.out if trained_here else None)
         return network
+
+    def hand_networks(self) -> list[Network]:
+        """The earlier models that `HandFinder` takes."""
+        return [self.earlier_model(name) for name in HAND_MODELS]
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)

@@ -19,6 +19,7 @@ from helpers import iou, stamp
 
 SIZE = (320, 240)
 NOBODY = np.full((48, 64), -5.0, np.float32)
+ARM = np.arange(48 * 64).reshape(48, 64)[18:, 30:40].ravel()  # a blob
 
 
 def follow(frames):
@@ -117,29 +118,24 @@ def test_an_arm_beyond_reach_is_neither_the_wearers_nor_part_of_the_room():
     logits = np.stack([NOBODY] * 4)  # the network takes it for the wearer's
     logits[0, 30:, 30:40] = 8
     frame = Frame(0, np.zeros((48, 64, 3), np.uint8), np.full((48, 64), 2, np.float32), Intrinsics(50, 50, 32, 24))
-    hands = HandFinder(lambda _: [logits[None]]).step(frame)
+    hands = HandFinder(lambda _: [logits[None]], lambda *_: [NOBODY[None]]).step(frame)
     assert not hands.mask(SIZE).any()
     assert np.array_equal(hands.all_hands, logits[0] > 0)
 
 
 def test_a_few_wrong_frames_do_not_change_a_hands_side():
-    identities, hand = Identities(), NOBODY.copy()
-    hand[30:, 30:40] = 8
+    identities = Identities()
     sides = [5] * 8 + [-5] * 2 + [5] * 4 + [-5] * 8
-    labels = [
-        identities.step(stamp(n), hand, 0 * hand + side, NOBODY, None, None).max() for n, side in enumerate(sides)
-    ]
+    labels = [identities.step(stamp(n), [ARM], 0 * NOBODY + side, NOBODY).certain.max() for n, side in enumerate(sides)]
     assert labels[:16] == [2] * 16
     assert labels[-1] == 1
 
 
 @pytest.mark.parametrize(("confidence", "expected"), [(1.5, {0, 2}), (6, {0, 1, 2})], ids=["one arm", "two hands"])
 def test_a_blob_is_split_only_if_the_network_is_sure_of_both_sides(confidence, expected):
-    hand = NOBODY.copy()
-    hand[18:, 30:40] = 8
-    sides = np.full_like(hand, confidence)
+    sides = np.full_like(NOBODY, confidence)
     sides[38:] = -confidence
-    assert set(np.unique(Identities().step(stamp(0), hand, sides, NOBODY, None, None))) == expected
+    assert set(np.unique(Identities().step(stamp(0), [ARM], sides, NOBODY).certain)) == expected
 
 
 @pytest.mark.parametrize("after", ["swapped", "relabelled", "jumped"])

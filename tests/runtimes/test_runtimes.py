@@ -25,11 +25,11 @@ def pretend_gpu(monkeypatch):
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_the_torch_and_onnx_weights_are_one_network_folded_or_not(name):
     network, rng = load_network(find_weights()[name]).eval(), np.random.default_rng(0)
-    example = network.example_inputs()[0].numpy()
-    probe = (rng.random(example.shape) * (255 if example.dtype == np.uint8 else 1)).astype(example.dtype)
-    expected = OnnxNetwork(find_weights()[name])(probe)
+    examples = [example.numpy() for example in network.example_inputs()]
+    probe = [(rng.random(each.shape) * (255 if each.dtype == np.uint8 else 1)).astype(each.dtype) for each in examples]
+    expected = OnnxNetwork(find_weights()[name])(*probe)
     for module in (network, for_inference(network)):
-        for ours, theirs in zip(Eager(module)(probe), expected, strict=True):
+        for ours, theirs in zip(Eager(module)(*probe), expected, strict=True):
             assert abs(ours - theirs).max() <= 1e-3 * abs(theirs).max()
 
 

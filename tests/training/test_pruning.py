@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from ego_forecast_ros import Forecaster
 from ego_forecast_ros.images.sampling import shrink
 from ego_forecast_ros.networks.load import load_network
-from ego_forecast_ros.networks.segmenter import BLOCKS, Segmenter
+from ego_forecast_ros.networks.mobilenet import BLOCKS
+from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.shapes import INPUT_SIZE
 from ego_forecast_ros.networks.weights import SHIPPED_MODELS
 from ego_forecast_ros.runtimes.find import find_weights

@@ -16,14 +16,14 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ego_forecast_ros import Forecaster, TrajectoryForecaster
+from ego_forecast_ros import Forecaster, Roll, TrajectoryForecaster
 from ego_forecast_ros.cli.main import main
 from ego_forecast_ros.evaluation.datasets.find import Corpus, is_held_out
 from ego_forecast_ros.geometry.poses import invert, transform
 from ego_forecast_ros.networks.egogan import EgoGan
 from ego_forecast_ros.networks.segmenter import Segmenter
 from ego_forecast_ros.networks.usst import Usst
-from ego_forecast_ros.networks.weights import MODEL_NAMES, SHIPPED_MODELS
+from ego_forecast_ros.networks.weights import SHIPPED_MODELS
 from ego_forecast_ros.runtimes.find import read_weights
 from ego_forecast_ros.runtimes.with_onnx import OnnxNetwork
 from ego_forecast_ros.training.egogan import realtime as egogan
@@ -34,6 +34,7 @@ from ego_forecast_ros.training.segmenter import recipe as segmenter
 from ego_forecast_ros.training.segmenter import teacher
 from ego_forecast_ros.training.segmenter.data import TAUGHT_FOLDER, find_clips, read_taught_clip
 from ego_forecast_ros.training.usst import realtime as usst
+from ego_forecast_ros.training.verifier import recipe as verifier
 
 from helpers import BIN, call, evaluate, iou, row, stamp, train, write_video
 
@@ -67,7 +68,21 @@ def same_weights(first, second):
         return all(np.array_equal(ours[key], theirs[key]) for key in ours)
 
 
-@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_the_verifier_trains_only_on_a_corpus_with_other_people(corpus, frames, tmp_path, capsys):
+    data = shutil.copytree(corpus, tmp_path / "data")
+    options = ["--steps=30", "--batch-size=6"]
+    assert train("verifier", data, tmp_path, *options) == 1
+    assert "has no pictures of other people" in capsys.readouterr().err
+    write_video(data / "bystanders/train/across.mp4", [frame.turned(Roll.UPSIDE_DOWN) for frame in frames[:8]])
+    assert train("verifier", data, tmp_path, *options) == 0
+    losses = curve(tmp_path, "verifier", "training/owner")
+    assert np.mean(losses[-8:]) < np.mean(losses[:8])
+    forecaster = Forecaster("cpu", tmp_path)
+    assert forecaster.weights["verifier"].state_path.parent == tmp_path
+    assert forecaster.step(frames[0]).hand_mask.any()
+
+
+@pytest.mark.parametrize("model", LOSSES)
 def test_one_command_trains_weights_that_the_pipeline_runs(model, corpus, frames, results, tmp_path):
     smaller_batch = ["--batch-size=6"] if model == "segmenter" else []
     assert train(model, corpus, tmp_path, "--steps=20", *smaller_batch) == 0
@@ -206,7 +221,9 @@ def test_the_model_card_has_the_last_command_of_each_fine_tuned_model(model):
     assert card["recipe"] in (SHIPPED_MODELS / "README.md").read_text()
 
 
-@pytest.mark.parametrize(("model", "steps"), [("usst_image", usst.IMAGE_STEPS), ("egogan", egogan.STEPS)])
+@pytest.mark.parametrize(
+    ("model", "steps"), [("verifier", verifier.STEPS), ("usst_image", usst.IMAGE_STEPS), ("egogan", egogan.STEPS)]
+)
 def test_the_default_recipe_is_the_one_that_made_the_shipped_weights(model, steps):
     card = json.loads((SHIPPED_MODELS / f"{model}.json").read_text())
     assert card["recipe"] == Options(model, None, None).command(steps)

@@ -1,6 +1,7 @@
 """Run our own perception over the end of a mask clip, as it would have run live."""
 
 from collections import deque
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -40,9 +41,9 @@ class ClipPerception(NamedTuple):
         return self.past[-1, 2:]
 
 
-def replay(clip: MaskClip, segmenter: Network, usst_image: Network) -> ClipPerception:
+def replay(clip: MaskClip, hand_networks: Sequence[Network], usst_image: Network) -> ClipPerception:
     frames = _last_frames(clip)
-    finder = HandFinder(segmenter)
+    finder = HandFinder(*hand_networks)
     palm_forecaster = ImageForecaster(usst_image)
     features = PastFeatures()
     flow = Flow()

@@ -1,6 +1,7 @@
 """EgoGAN's protocol: precision, recall and F1 of future masks, and the end-point error (EPE) of head motion."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ FORECAST_HEAD_MOTIONS = ("gan", "regressed")  # the other variants are given the
 
 
 def score_masks(
-    dataset: Dataset, split: str, segmenter: Network, usst_image: Network, egogan: Network
+    dataset: Dataset, split: str, hand_networks: Sequence[Network], usst_image: Network, egogan: Network
 ) -> tuple[Rows, Rows]:
     """Return rows for masks and for head motion. The baselines move the segmenter's current masks."""
     config = egogan.weights.config
@@ -35,7 +36,7 @@ def score_masks(
     counts: dict[str, MaskCounts] = defaultdict(MaskCounts)
     errors_px = defaultdict(list)
     for clip in progress(clips, "future masks"):
-        seen = replay(clip, segmenter, usst_image)
+        seen = replay(clip, hand_networks, usst_image)
         true_masks, true_motion = clip.future()
         masks, motion = forecast_clip(egogan, clip, seen, true_motion)
 

@@ -9,7 +9,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.evaluation.datasets.base import Dataset
 from ego_forecast_ros.evaluation.protocols.masks import score_masks
 from ego_forecast_ros.evaluation.protocols.trajectories import Rows, score_trajectories
-from ego_forecast_ros.networks.weights import MODEL_NAMES, Models
+from ego_forecast_ros.networks.weights import HAND_MODELS, MODEL_NAMES, Models
 from ego_forecast_ros.runtimes.select import load_networks
 from ego_forecast_ros.support.text import aligned
 
@@ -39,7 +39,7 @@ def evaluate(dataset: Dataset, split: str | None, device: str, models: Models) -
     # A labelled set of short clips has only tracks. A set of masks alone must have some, and `score_masks` says so.
     if not dataset.has_tracks or dataset.offers_masks(split):
         tables["masks"], tables["head_motion"] = score_masks(
-            dataset, split, networks["segmenter"], networks["usst_image"], networks["egogan"]
+            dataset, split, [networks[name] for name in HAND_MODELS], networks["usst_image"], networks["egogan"]
         )
     weights = {
         name: {"file": str(network.weights.state_path), "preset": network.weights.preset}

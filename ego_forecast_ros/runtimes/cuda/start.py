@@ -15,7 +15,7 @@ from ego_forecast_ros.images.registration import Registration
 from ego_forecast_ros.networks.folding import for_inference
 from ego_forecast_ros.networks.live import EmbedFrame, ForecastBothHands, ForecastMasks, MasksFromParts, live_parts
 from ego_forecast_ros.networks.load import load_network
-from ego_forecast_ros.networks.segmenter import Segmenter
+from ego_forecast_ros.networks.mobilenet import MobileNet
 from ego_forecast_ros.networks.shapes import GRID_SIZE, PAST_AGES_STEPS
 from ego_forecast_ros.networks.usst import Usst
 from ego_forecast_ros.networks.weights import Weights
@@ -116,8 +116,8 @@ def _run_as_in_a_step(module: Any, graphed: Graphed, inputs: list[np.ndarray]) -
         return [graphed.keep(uploaded).cpu().numpy()]
     if isinstance(module, ForecastBothHands | ForecastMasks):
         return graphed(list(uploaded), *inputs[1:])
-    if isinstance(module, Segmenter):
-        return graphed(uploaded)
+    if isinstance(module, MobileNet):
+        return graphed(uploaded, *inputs[1:])
     return graphed(*inputs)
 
 

@@ -91,9 +91,9 @@ def _masks_between(footage: Footage, position: float) -> np.ndarray:
     return masks
 
 
-def sample_from_dataset(clip: MaskClip, segmenter: Network, usst_image: Network) -> ClipSamples:
+def sample_from_dataset(clip: MaskClip, hand_networks: list[Network], usst_image: Network) -> ClipSamples:
     """A dataset labels one future for each clip, with one mask for both hands."""
-    observed = replay(clip, segmenter, usst_image)
+    observed = replay(clip, hand_networks, usst_image)
     masks, motion = clip.future()
     current_masks = observed.past[-1, :2]
     sample = Sample(

@@ -92,9 +92,9 @@ def _read_clips(run: Run) -> list[list[ClipSamples]]:
     usst_image = palm_network(run)
     training = run.dataset.mask_clips("train")
     held_out = run.dataset.mask_clips("val")[:MAX_VALIDATION_CLIPS]
-    segmenter = run.earlier_model("segmenter")
+    hand_networks = run.hand_networks()
     return [
-        [sample_from_dataset(clip, segmenter, usst_image) for clip in progress(clips, "reading clips")]
+        [sample_from_dataset(clip, hand_networks, usst_image) for clip in progress(clips, "reading clips")]
         for clips in (training, held_out)
     ]
 

@@ -1,4 +1,4 @@
-"""Paste labelled hands onto an image, with a shadow, another skin tone, gloves or sleeves."""
+"""Paste labelled hands onto an image, with a shadow, another skin tone, gloves or clothes."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from ego_forecast_ros.scene import textures
 from ego_forecast_ros.training.segmenter.backgrounds import random_crop
 from ego_forecast_ros.training.segmenter.data import BACKGROUND, LEFT, RIGHT, Example
 from ego_forecast_ros.training.segmenter.gloves import dye
-from ego_forecast_ros.training.segmenter.painting import blend, mottle, paste, saturation_matrix, square_kernel
+from ego_forecast_ros.training.segmenter.painting import SIZE, blend, mottle, paste, saturation_matrix, square_kernel
 
 SHADOW_PROBABILITY = 0.5
 SHADOW_OFFSET_STD_PX = 14
@@ -35,13 +35,18 @@ LONG_GLOVE_PROBABILITY = 0.3
 LONG_GLOVE_KERNEL_RANGE_PX = (1, 4)
 LARGE_HAND_PX = 14  # from palm to wrist; a larger hand's glove is thicker
 
-SLEEVE_PROBABILITY = 0.2
+SLEEVE_PROBABILITY = 0.35
 SLEEVE_PROBABILITY_WITH_GLOVES = 0.5
 MAX_PATTERN_CONTRAST = 0.25
 TYPICAL_RGB_SUM = 300
 FOLD_CELLS_RANGE = (6, 40)
 FOLD_LOG_STD_RANGE = (0.08, 0.3)
 SLEEVE_LOOSENESS_PX = 5
+# The wearer's own torso is an ellipse of the same cloth on the bottom edge. Its size is a fraction of the image's.
+TORSO_PROBABILITY = 0.4
+TORSO_SIZE_RANGE = ((0.4, 0.3), (1.0, 1.3))
+TORSO_CENTRE_RANGE = (0.3, 0.7)
+TORSO_ROTATION_STD_DEG = 15
 
 # Lengths along the arm are in units of the distance from the palm to the wrist, and start at the wrist.
 MIN_PALM_TO_WRIST_PX = 4  # a shorter one gives no direction for the arm
@@ -76,7 +81,16 @@ def paste_hands(
         return paste(glove, image, cv2.dilate(mask, kernel) > 0)
     sleeve_probability = SLEEVE_PROBABILITY if glove is None else SLEEVE_PROBABILITY_WITH_GLOVES
     cloth = cloth_texture(backgrounds, rng) if rng.random() < sleeve_probability else None
+    if cloth is not None and rng.random() < TORSO_PROBABILITY:
+        image = paste(cloth, image, _torso_outline(rng) & ~on_hands)
     return _add_clothing(example, image, glove, cloth, rng)
+
+
+def _torso_outline(rng: np.random.Generator) -> np.ndarray:
+    centre_px = SIZE * (rng.uniform(*TORSO_CENTRE_RANGE), 1)
+    axes_px = SIZE * rng.uniform(*TORSO_SIZE_RANGE)
+    box = (centre_px.tolist(), axes_px.tolist(), rng.normal(0, TORSO_ROTATION_STD_DEG))
+    return cv2.ellipse(np.zeros(INPUT_SIZE[::-1], np.uint8), box, [1], cv2.FILLED) > 0
 
 
 def _cast_shadow(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,10 +15,7 @@ from ego_forecast_ros.training.segmenter.painting import SIZE, blend, random_blo
 from ego_forecast_ros.training.segmenter.photometric import degrade
 from ego_forecast_ros.training.segmenter.viewpoint import random_view
 
-# One draw decides both of these, so an example without the wearer always has a new background.
 NEW_BACKGROUND_PROBABILITY = 0.6
-NO_WEARER_PROBABILITY = 0.08
-NO_WEARER_PROBABILITY_WITH_PERSON = 0.35
 
 # A dyed part of the background shows the network that a glove's colour does not make a hand.
 DYED_PATCH_PROBABILITY = 0.3
@@ -50,18 +47,19 @@ def augment(
     rng: np.random.Generator,
     gentle: bool = False,
     person: Person | Figure | None = None,
+    no_wearer_probability: float = 0.0,
 ) -> Example:
     """Return a random variation of `wearer`. Sometimes the hands of `stranger` are added as someone else's.
 
     `gentle` keeps the light mild, and the hands about where they were, which is a cue to their side.
     A `person` goes behind the hands.
     """
-    background_draw = rng.random()
+    background_draw = rng.random()  # one draw for both, so that a picture without the wearer has a new background
     rotation_deg = rng.normal(0, _rotation_std_deg(rng, gentle))
     example = random_view(wearer, rng, rotation_deg, gentle=gentle)
     labels = example.labels
     image = random_backdrop(backgrounds, rng) if background_draw < NEW_BACKGROUND_PROBABILITY else example.rgb
-    if background_draw < (NO_WEARER_PROBABILITY_WITH_PERSON if person else NO_WEARER_PROBABILITY):
+    if background_draw < no_wearer_probability:
         labels[:] = BACKGROUND
     if rng.random() < DYED_PATCH_PROBABILITY:
         patch = random_blob(rng, rng.random(2) * SIZE, DYED_PATCH_SIZE_PX)

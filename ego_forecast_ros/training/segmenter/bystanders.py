@@ -29,8 +29,8 @@ SKIN_BLUR_PX = (7, 7)
 # The largest zoom makes skin fill about this fraction of the image, within the limits.
 MAX_SKIN_FRACTION = 0.12
 SKIN_FRACTION_FLOOR = 0.005
-LARGEST_ZOOM_LIMITS = (0.9, 3.0)
-MIN_RELATIVE_ZOOM = 0.45
+LARGEST_ZOOM_LIMITS = (1.0, 2.2)
+MIN_RELATIVE_ZOOM = 0.55
 STRETCH_LOG_MEAN = -0.1
 STRETCH_LOG_STD = 0.13
 ROTATION_STD_DEG = 8

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ego_forecast_ros.networks.segmenter import HAND, SIDE, InvertedResidual, Segmenter
+from ego_forecast_ros.networks.mobilenet import InvertedResidual
+from ego_forecast_ros.networks.segmenter import HAND, SIDE, Segmenter
 
 # Each block's expanded width. ONNX Runtime pads channels to multiples of 16.
 PRUNED_WIDTHS = [16, 64, 64, 64, 96, 96, 160, 128, 128, 128, 256, 320, 256]

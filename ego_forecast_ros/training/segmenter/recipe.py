@@ -23,7 +23,7 @@ from ego_forecast_ros.training.segmenter.renders import render_bare_hands
 from ego_forecast_ros.training.segmenter.sampler import Sampler
 from ego_forecast_ros.training.segmenter.scores import comparison, score
 from ego_forecast_ros.training.segmenter.sources import Examples, read_examples
-from ego_forecast_ros.training.segmenter.trunk import load_pretrained_trunk
+from ego_forecast_ros.training.segmenter.trunk import freeze_and_make_optimiser, load_pretrained_trunk
 
 CONFIG = {"widths": [64, 32, 16], "outputs": 4}
 
@@ -36,7 +36,6 @@ DECODER_RATE = 3e-3
 # Of the trunk and the decoder. Other people take new features, whereas a few corrected frames must not erase old ones.
 RATES_WITH_PEOPLE = (1.2e-3, DECODER_RATE)
 RATES_WITH_CORRECTIONS = (3e-4, 6e-4)
-WEIGHT_DECAY = 0.02
 PRUNING_BATCHES = 96  # whose activations decide which channels to keep
 DISTILLATION_STEPS = 7000
 DISTILLATION_RATE = 2e-3
@@ -82,10 +81,10 @@ def train_segmenter(run: Run) -> None:
         compute_losses = partial(_losses_against_original, run, network, original)
     elif retains:
         rates = RATES_WITH_PEOPLE if sampler.has_people else RATES_WITH_CORRECTIONS
-        optimiser = _freeze_and_make_optimiser(network, *rates)
+        optimiser = freeze_and_make_optimiser(network, FROZEN_BLOCKS, *rates)
         compute_losses = partial(_losses_against_labels, run, network, start, rehearses=not sampler.has_people)
     else:
-        optimiser = _freeze_and_make_optimiser(network, TRUNK_RATE, DECODER_RATE)
+        optimiser = freeze_and_make_optimiser(network, FROZEN_BLOCKS, TRUNK_RATE, DECODER_RATE)
         compute_losses = partial(_losses_against_labels, run, network, None)
     batch_at = run.batches(lambda step: sampler.batch(run.rng(step), run.batch_size(BATCH_SIZE)), steps)
 
@@ -161,16 +160,3 @@ def _losses_against_original(run: Run, network: Segmenter, original: Segmenter, 
 def _keep_batch_statistics(network: Segmenter) -> None:
     for decoder_part in (network.context, network.laterals, network.merges):
         decoder_part.eval()
-
-
-def _freeze_and_make_optimiser(network: Segmenter, trunk_rate: float, decoder_rate: float) -> torch.optim.AdamW:
-    # Early and depthwise filters keep their ImageNet weights: they cost the most to train, and transfer well.
-    network.stem.requires_grad_(False)
-    network.blocks[:FROZEN_BLOCKS].requires_grad_(False)
-    for name, parameter in network.named_parameters():
-        if ".depthwise." in name:
-            parameter.requires_grad_(False)
-    trunk = [parameter for parameter in network.blocks.parameters() if parameter.requires_grad]
-    decoder = [parameter for name, parameter in network.named_parameters() if not name.startswith(("blocks", "stem"))]
-    groups = [{"params": trunk, "lr": trunk_rate}, {"params": decoder, "lr": decoder_rate}]
-    return torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)

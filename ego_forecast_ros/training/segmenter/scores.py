@@ -28,10 +28,11 @@ def score(run: Run, network: Segmenter, examples: list[Example]) -> Figures:
         return [network(run.tensor(rgb)).cpu().numpy()]
 
     segmenter: Any = run_network
+    verifier = run.earlier_model("verifier")
     counts: Counter[str] = Counter()
     for example in examples:
         frame = Frame(0, example.rgb)
-        counts.update(_count(HandFinder(segmenter).step(frame).mask(frame.size), example.labels))
+        counts.update(_count(HandFinder(segmenter, verifier).step(frame).mask(frame.size), example.labels))
     return {
         "hands found": counts["found"] / max(counts["hands"], 1),
         "false hands": counts["with_false_hand"] / max(len(examples), 1),

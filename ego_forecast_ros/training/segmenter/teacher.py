@@ -14,6 +14,7 @@ from ego_forecast_ros.evaluation.datasets.find import open_dataset
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.geometry.camera import denormalise_px, rescale_px
 from ego_forecast_ros.hands.finder import HandFinder
+from ego_forecast_ros.networks.weights import HAND_MODELS
 from ego_forecast_ros.recordings.video import read_video
 from ego_forecast_ros.runtimes.select import Network, load_networks
 from ego_forecast_ros.support.files import replacing
@@ -43,7 +44,7 @@ def teach(data: Path) -> None:
         raise EgoForecastError('the teacher needs torch and transformers; run `pip install ".[train]"` in the checkout')
     clips, _ = find_clips(open_dataset(data), "*.mp4")
     clips_per_source = Counter(map(source_of, clips))
-    (segmenter,), _ = load_networks(["segmenter"])
+    networks, _ = load_networks(HAND_MODELS)
     teacher = Teacher()
     out = data / TAUGHT_FOLDER
     for clip in progress(clips, "labelling clips"):
@@ -53,19 +54,21 @@ def teach(data: Path) -> None:
         frame_count = FRAMES_PER_SOURCE / clips_per_source[source_of(clip)]
         if not clip.with_suffix(".npz").exists():
             frame_count *= UNLABELLED_WEIGHT
-        masks = _label_frames(list(read_video(clip)), frame_count, segmenter, teacher)
+        masks = _label_frames(list(read_video(clip)), frame_count, networks, teacher)
         with replacing(path) as file:
             np.savez_compressed(file, frame=list(masks), mask=list(masks.values()))
     log.info("wrote model-labelled masks of %d clips to %s", len(clips), out)
 
 
-def _label_frames(frames: list[Frame], count: float, segmenter: Network, teacher: "Teacher") -> dict[int, np.ndarray]:
+def _label_frames(
+    frames: list[Frame], count: float, networks: list[Network], teacher: "Teacher"
+) -> dict[int, np.ndarray]:
     """Try about `count` evenly spaced frames, and return the masks of those that could be labelled, by index."""
     stride = max(round(len(frames) / count), MIN_STRIDE)
     masks = {}
     for index in range(stride // 2, len(frames), stride):
         frame = frames[index]
-        hands = HandFinder(segmenter).step(frame)
+        hands = HandFinder(*networks).step(frame)
         # Only with both hands found is it certain that the background hides no missed one.
         if not np.isfinite(hands.palms).all():
             continue
@@ -106,7 +109,7 @@ class Teacher:
         """SAM's alternative masks (2, candidates, h, w) for each hand."""
         import torch
 
-        from ego_forecast_ros.networks.segmenter import IMAGENET_MEAN, IMAGENET_STD
+        from ego_forecast_ros.networks.mobilenet import IMAGENET_MEAN, IMAGENET_STD
 
         size = (TEACHER_SIDE_PX, TEACHER_SIDE_PX)
         image = (cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA) - IMAGENET_MEAN) / IMAGENET_STD

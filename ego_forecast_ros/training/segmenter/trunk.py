@@ -1,18 +1,35 @@
-"""Start the segmenter's trunk from timm's ImageNet weights."""
+"""Start a MobileNet trunk from timm's ImageNet weights, and choose which of them to train."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from ego_forecast_ros.networks.segmenter import FoldedConv, Segmenter
+from ego_forecast_ros.networks.mobilenet import FoldedConv, MobileNet
 from ego_forecast_ros.training.pretrained import download, read_state
 
 PRETRAINED = "timm/mobilenetv3_large_100.ra_in1k"
 BLOCKS_PER_STAGE = (1, 2, 3, 4, 2, 1)  # how many of each of timm's stages we use
 BATCH_NORM_EPS = 1e-5
+WEIGHT_DECAY = 0.02
 
 
-def load_pretrained_trunk(network: Segmenter) -> None:
+def freeze_and_make_optimiser(
+    network: MobileNet, frozen_blocks: int, trunk_rate: float, decoder_rate: float
+) -> torch.optim.AdamW:
+    # Early and depthwise filters keep their ImageNet weights: they cost the most to train, and transfer well.
+    network.stem.requires_grad_(False)
+    network.blocks[:frozen_blocks].requires_grad_(False)
+    for name, parameter in network.named_parameters():
+        if ".depthwise." in name:
+            parameter.requires_grad_(False)
+    trunk = [parameter for parameter in network.blocks.parameters() if parameter.requires_grad]
+    decoder = [parameter for name, parameter in network.named_parameters() if not name.startswith(("blocks", "stem"))]
+    groups = [{"params": trunk, "lr": trunk_rate}, {"params": decoder, "lr": decoder_rate}]
+    return torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
+
+
+def load_pretrained_trunk(network: MobileNet) -> None:
     state = read_state(download(PRETRAINED))
     _load_folded(network.stem, state, "conv_stem", "bn1")
     names = [f"blocks.{stage}.{index}" for stage, count in enumerate(BLOCKS_PER_STAGE) for index in range(count)]

@@ -18,9 +18,12 @@ ZOOM_SKEW = 1.3
 STRETCH_LOG_MEAN = -0.1
 STRETCH_LOG_STD = 0.16
 # A wide lens makes the wearer's hands as small as those of someone further away.
-WIDE_LENS_PROBABILITY = 0.25
+WIDE_LENS_PROBABILITY = 0.3
 WIDE_LENS_ZOOM_RANGE = (0.55, 1.0)
 WIDE_LENS_CENTRE_STD = 0.15  # of the view's width
+# A camera that points steeply down has the hands high in its picture.
+STEEP_PROBABILITY = 0.4  # among the wide lenses
+MAX_STEEP_SHIFT = 0.5  # of the view's height
 
 # Offsets of the view's centre from a hand, in half views.
 CENTRE_OFFSET_MEAN = (0, 0.05)
@@ -66,6 +69,8 @@ def _wide_view(labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray
     scale = zoom * np.array([rng.lognormal(STRETCH_LOG_MEAN, STRETCH_LOG_STD), 1])
     view_width_px, view_height_px = SIZE / scale
     centre_px = np.array([rng.normal(width / 2, WIDE_LENS_CENTRE_STD * view_width_px), height - view_height_px / 2])
+    if rng.random() < STEEP_PROBABILITY:
+        centre_px[1] += rng.uniform(0, MAX_STEEP_SHIFT) * view_height_px  # the arms are stretched down to the edge
     return scale, centre_px
 
 

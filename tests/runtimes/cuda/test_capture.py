@@ -39,7 +39,7 @@ def shipped(name):
 @pytest.mark.parametrize(
     "modules",
     [
-        lambda: map(shipped, ("segmenter", "usst", "usst_image")),
+        lambda: map(shipped, ("segmenter", "verifier", "usst", "usst_image")),
         lambda: [Usst(dimensions=3, width=16, heads=2, layers=1, tokens=6, transitions=2, summary=16, visual=8)],
         lambda: [MasksFromParts(shipped("egogan"), habit=True)],
         lambda: live_parts(PaperUsst("resnet18", 40, "global", "egopat3d")),

@@ -1,0 +1,1 @@
+"""Training of the verifier, on what the segmenter marks in augmented pictures."""
