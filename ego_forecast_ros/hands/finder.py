@@ -99,7 +99,8 @@ class HandFinder:
         regions = labels == HAND_LABELS
 
         left, right = regions
-        palm_logits = np.where(core_labels == certain_labels, palm_logits, -np.inf)
+        near_doubted = cv2.dilate(core_labels - certain_labels, DILATION_KERNEL)
+        palm_logits = np.where(near_doubted, -np.inf, palm_logits)
         palms = np.array([_palm_centre(palm_logits, left, right), _palm_centre(palm_logits, right, left)])
         for hand in (0, 1):
             if np.count_nonzero(certain_labels == hand + 1) < MIN_HAND_CELLS:

@@ -39,7 +39,8 @@ def test_a_refused_blob_is_neither_the_wearers_nor_part_of_the_room():
 def test_a_doubted_blob_stays_in_the_mask_and_takes_no_palm_from_the_wearer():
     logits = np.full((4, 48, 64), -3, np.float32)
     logits[0, 20:30, 10:18] = logits[0, 20:30, 40:48] = 8
-    logits[2, 25, [14, 44]] = 5, 9  # both are left hands, and the doubted one has the plainer palm
+    logits[2, 25, 14] = 5
+    logits[2, 25, 39:49] = 9  # both are left hands, and the doubted one has the plainer palm, out to its soft edge
     verdicts = np.where(np.arange(64) < 32, -6.0, 2.0) + np.zeros((1, 48, 1))
     hands = HandFinder(lambda _: [logits[None]], lambda *_: [verdicts]).step(Frame(0, RGB))
     assert hands.mask((64, 48))[25, [14, 44]].all()

@@ -16,6 +16,8 @@ from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.support.timing import FUTURE_STEPS, MASK_HORIZON_STEPS, NS_PER_S, STEP_HZ, STEP_NS
 from ego_forecast_ros.training.footage import Clip, chunks
 from ego_forecast_ros.trajectories.forecaster import ImageForecaster, TrajectoryForecaster
+from ego_forecast_ros.trajectories.realtime import has_visual_branch
+from ego_forecast_ros.trajectories.surroundings import UNKNOWN
 from ego_forecast_ros.trajectories.types import CHI2_95, squared_mahalanobis
 
 # The next frame's horizon is left out, because a camera slower than 30 Hz has no frame there.
@@ -47,7 +49,7 @@ def replay_world(clips: list[Clip], networks: Networks) -> Sums:
         forecaster.restart()
         palms_m = clip.at_steps("palms_m")
         for frame, (elapsed_ns, row) in zip(clip.frames, _rows(clip), strict=True):
-            around_m = clip.footage.surroundings_m(frame)
+            around_m = clip.footage.surroundings_m(frame) if has_visual_branch(networks["usst"]) else UNKNOWN
             forecast = forecaster.step(elapsed_ns, row["world_T_camera"], row["palms_m"], surroundings_m=around_m)
             if (outcomes_m := _outcomes(palms_m, elapsed_ns)) is not None:
                 errors_m = outcomes_m - forecast.positions_m
