@@ -12,11 +12,9 @@ from ego_forecast_ros.support.timing import NS_PER_S, STEP_HZ
 
 GRID_WIDTH, GRID_HEIGHT = GRID_SIZE
 
-# The networks decide whose a blob is. One that reaches the image's bottom edge starts from this in the wearer's favour.
-BOTTOM_EDGE_LOGIT = -3.0
 # A blob that is someone else's by less than this is doubted. Either mistake could clear a zone that is not clear, so it
 # stays in the wearer's mask, but gives no palm that would stand in for the wearer's own.
-DOUBT_LOGIT = 4.0
+DOUBT_LOGIT = 5.0
 
 # Each cell accumulates log-odds over the frames. They decay, but outlast a brief occlusion.
 LOG_ODDS_HALF_LIFE_S = 0.15
@@ -54,7 +52,7 @@ class Identities:
         of_right, of_bystander, of_doubted = self._log_odds
         labels = Labels(*np.zeros((2, *side_logits.shape), np.uint8))
         for cells in blobs:
-            owner_logits = bystander_logits.take(cells) + _bystander_prior(cells)
+            owner_logits = bystander_logits.take(cells)
             is_kept = ~_classify(cells, owner_logits - DOUBT_LOGIT, of_bystander, frame_weight, MIN_OWNER_CONTRAST)
             is_doubted = _classify(cells, owner_logits, of_doubted, frame_weight, MIN_OWNER_CONTRAST)[is_kept]
             cells = cells[is_kept]
@@ -73,10 +71,6 @@ class Identities:
             return 1
         self._log_odds *= 0.5 ** (elapsed_s / LOG_ODDS_HALF_LIFE_S)
         return min(elapsed_s * STEP_HZ, 1)
-
-
-def _bystander_prior(cells: np.ndarray) -> float:
-    return BOTTOM_EDGE_LOGIT if cells[-1] // GRID_WIDTH == GRID_HEIGHT - 1 else 0.0
 
 
 def _classify(
