@@ -37,7 +37,7 @@ DYES = {
     "purple": (120, 70, 170),
     "yellow": (220, 200, 50),
 }
-CUFF = (60, 62, 70)
+DARK_ARM = (60, 62, 70)
 GLOVE_RADIUS_PX = 55
 KITCHEN_S = 4
 KITCHEN_STRIDE = 45
@@ -187,11 +187,11 @@ def dyed(rgb, region, colour):
 def glove_rows(forecaster, data):
     """The fraction of hands found, with gloves dyed on."""
     stills = list(kitchen_stills(forecaster, data))
-    yield [f"{len(stills)} kitchen frames (simulated gloves)", "to the elbow", "on a bare arm", "in a dark cuff"]
+    yield [f"{len(stills)} kitchen frames (simulated gloves)", "to the elbow", "on a bare arm", "on a dark arm"]
     for name, colour in DYES.items():
         long = ((dyed(rgb, hands, colour), hands) for rgb, hands, _ in stills)
         short = ((dyed(rgb, glove, colour), glove) for rgb, _, glove in stills)
-        two_tone = ((dyed(dyed(rgb, hands, CUFF), glove, colour), glove) for rgb, hands, glove in stills)
+        two_tone = ((dyed(dyed(rgb, hands, DARK_ARM), glove, colour), glove) for rgb, hands, glove in stills)
         yield [name, *(fraction_found(forecaster, variant) for variant in (long, short, two_tone))]
 
 
