@@ -70,12 +70,13 @@ def test_the_branch_learns_to_read_the_scene(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("helps", "beats_start"), [(False, True), (True, False), (True, True)])
 def test_the_branch_and_the_model_must_each_be_better(helps, beats_start, tmp_path, monkeypatch):
     verdicts = iter([helps, beats_start])
-    monkeypatch.setattr(models, "RECIPES", {"usst": models.RECIPES["usst"]})
     monkeypatch.setattr(models, "OnnxNetwork", lambda weights: weights)
     monkeypatch.setattr(models, "_trained", lambda _, __, recipe, *___: recipe)
     monkeypatch.setattr(models, "compare", lambda *_: comparison.Comparison([], next(verdicts), ""))
     recordings = {tmp_path / name: reaches(tmp_path / name, 4, 0) for name in "ab"}
-    (outcome,) = models.improve(find_weights(), recordings, {tmp_path / "b"}, tmp_path, steps=1, seed=0)
+    (outcome,) = models.improve(
+        find_weights(), recordings, {tmp_path / "b"}, tmp_path, steps=1, seed=0, models=["usst"]
+    )
     better = models.VISUAL_RECIPE if helps else models.RECIPES["usst"]
     assert outcome.kept is (better if beats_start else None)
     assert outcome.summary()["visual_branch"]["kept"] == (helps and beats_start)
