@@ -45,9 +45,9 @@ def augment(
     stranger: Example,
     backgrounds: list[np.ndarray],
     rng: np.random.Generator,
-    gentle: bool = False,
-    person: Person | Figure | None = None,
-    no_wearer_probability: float = 0.0,
+    gentle: bool,
+    person: Person | Figure | None,
+    no_wearer_probability: float,
 ) -> Example:
     """Return a random variation of `wearer`. Sometimes the hands of `stranger` are added as someone else's.
 

@@ -12,6 +12,7 @@ from ego_forecast_ros.errors import EgoForecastError
 from ego_forecast_ros.geometry.camera import rescale_px
 from ego_forecast_ros.networks.segmenter import HAND, OWNER, Segmenter
 from ego_forecast_ros.networks.shapes import GRID_SIZE, INPUT_SIZE
+from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.training.export import export
 from ego_forecast_ros.training.loop import fit, gradient_step, warm_cosine
 from ego_forecast_ros.training.reporting import Figures
@@ -95,23 +96,26 @@ def train_segmenter(run: Run) -> None:
         gradient_step(optimiser, total)
         return {name: part.item() for name, part in parts.items()}
 
+    verifier = run.earlier_model("verifier")
+
     def validate() -> Figures:
-        return score(run, network, examples.validation)
+        return score(run, network, verifier, examples.validation)
 
     fit(run, steps, network, {optimiser: warm_cosine}, update, validate)
     if start is not None and retains and sampler.has_people:
         _average_with_start(network, start)
         _offset_logits(network)
-    export(run, steps, network, config, validate if start is None else partial(_compare, run, start, network, examples))
+    final_scores = validate if start is None else partial(_compare, run, start, network, verifier, examples)
+    export(run, steps, network, config, final_scores)
 
 
-def _compare(run: Run, start: Segmenter, network: Segmenter, examples: Examples) -> Figures:
+def _compare(run: Run, start: Segmenter, network: Segmenter, verifier: Network, examples: Examples) -> Figures:
     """Log the scores before and after fine-tuning, and return both. Rendered bare hands show a gross loss of them."""
     bare_hands = render_bare_hands(BARE_HANDS_ROOMS if examples.is_from_user else 0)
-    before, after = (score(run, each, examples.validation) for each in (start, network))
+    before, after = (score(run, each, verifier, examples.validation) for each in (start, network))
     if bare_hands:
         before["rendered bare IoU"], after["rendered bare IoU"] = (
-            score(run, each, bare_hands)["IoU"] for each in (start, network)
+            score(run, each, verifier, bare_hands)["IoU"] for each in (start, network)
         )
     log.info("%s", comparison(before, after))
     return after | {f"{name} before": value for name, value in before.items()}

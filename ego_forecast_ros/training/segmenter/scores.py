@@ -10,6 +10,7 @@ import torch
 from ego_forecast_ros.frame import Frame
 from ego_forecast_ros.hands.finder import HandFinder
 from ego_forecast_ros.networks.segmenter import Segmenter
+from ego_forecast_ros.runtimes.select import Network
 from ego_forecast_ros.support.text import aligned
 from ego_forecast_ros.training.reporting import Figures
 from ego_forecast_ros.training.run import Run
@@ -21,14 +22,13 @@ FALSE_FRACTION = 0.1  # a reported hand is false if less of it than this is on t
 
 
 @torch.no_grad()
-def score(run: Run, network: Segmenter, examples: list[Example]) -> Figures:
+def score(run: Run, network: Segmenter, verifier: Network, examples: list[Example]) -> Figures:
     """The fractions of hands found, of frames with a false hand, and of found pixels on the correct side; and IoU."""
 
     def run_network(rgb: np.ndarray) -> list[np.ndarray]:
         return [network(run.tensor(rgb)).cpu().numpy()]
 
     segmenter: Any = run_network
-    verifier = run.earlier_model("verifier")
     counts: Counter[str] = Counter()
     for example in examples:
         frame = Frame(0, example.rgb)
