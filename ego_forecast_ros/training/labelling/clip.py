@@ -21,6 +21,7 @@ from ego_forecast_ros.support.windows import resample, true_runs
 from ego_forecast_ros.training.labelling.tracks import blend_tracks, repair_depth
 
 HEAD_FLOW_SIZE = (16, 12)
+FLOW_REFINEMENTS = 1  # the preset's five take twice as long, and track rendered palms no better
 
 
 def label_clip(frames: Sequence[Frame], trackings: Sequence[Tracking]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -60,6 +61,7 @@ def hands_of(tracking: Tracking) -> Hands:
 def _dense_flows(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
     dis: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     dis.setFinestScale(1)
+    dis.setVariationalRefinementIterations(FLOW_REFINEMENTS)
     return np.array([dis.calc(source, target, None) for source, target in zip(sources, targets, strict=True)])
 
 
