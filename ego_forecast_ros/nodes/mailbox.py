@@ -14,6 +14,10 @@ class Mailbox(Generic[Item]):
         self._item: Item | None = None
         self._filled = threading.Condition()
 
+    @property
+    def is_full(self) -> bool:
+        return self._item is not None
+
     def put(self, item: Item) -> None:
         with self._filled:
             if self._item is not None:

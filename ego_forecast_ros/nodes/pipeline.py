@@ -75,6 +75,9 @@ class Pipeline(BasePipeline):
             self._problems.add(Problem(WARN, "bad image", str(error)))
             return None
 
+    def _is_behind(self) -> bool:
+        return self._captures.is_full
+
     def _take_input_problem(self) -> Problem | None:
         return self._inputs.take_problem()
 

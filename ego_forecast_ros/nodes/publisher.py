@@ -1,5 +1,6 @@
 """Publish each result, the urgent part at once and the slow parts in threads, and withdraw it when it is stale."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from ego_forecast_ros.trajectories.types import TrackState
 from ego_forecast_ros.workspace.zones import Workspace
 
 REPEAT_S = 0.1  # unknown zones are sent this often, so that a late subscriber hears them and RViz's markers last
+MAX_UNDRAWN_S = 0.2  # while frames are waiting; well within the markers' lifetime
 STALE_STATES = (TrackState.STALE, TrackState.STALE)
 SILENCE = Fault(Cause.STALE, f"there was no new frame to forecast from for {MAX_GAP_S} s")
 LATE_RESULT = Fault(Cause.STALE, f"the newest result is over {MAX_GAP_S} s old; the machine or the camera is too slow")
@@ -29,6 +31,7 @@ class Job(NamedTuple):
     place: Place
     frame: Frame | None  # None for tracked hands
     tracking: Tracking
+    is_drawn: bool  # as markers, points and an overlay
 
 
 class ResultPublisher:
@@ -56,6 +59,7 @@ class ResultPublisher:
         self._published_s = time.monotonic()
         self._zones_expire_s = self._published_s
         self._zones_are_current = False
+        self._drawn_s = -math.inf
 
         # Each slow part has a thread, which takes the newest job and holds its own lock while it sends.
         self._for_obstacles: Mailbox[Job] = Mailbox()
@@ -78,8 +82,11 @@ class ResultPublisher:
     def masks_skipped(self) -> int:
         return self._for_masks.dropped
 
-    def publish(self, place: Place, frame: Frame | None, tracking: Tracking, arrived_s: float) -> None:
-        """Send the first half of a step, and pass the rest on. `arrived_s` is when its frame reached the node."""
+    def publish(self, place: Place, frame: Frame | None, tracking: Tracking, arrived_s: float, is_behind: bool) -> None:
+        """Send the first half of a step, and pass the rest on. `arrived_s` is when its frame reached the node.
+
+        The node `is_behind` if the next frame is already waiting. Drawings then give way, as they would cost forecasts.
+        """
         with self._lock:
             if not self.active:
                 return
@@ -92,7 +99,10 @@ class ResultPublisher:
             self._withdrawn = False
             self._zones_are_current = tracking.zones is not None
             self._place = place
-            job = Job(self._epoch, place, frame, tracking)
+            is_drawn = not is_behind or self._published_s - self._drawn_s >= MAX_UNDRAWN_S
+            if is_drawn:
+                self._drawn_s = self._published_s
+            job = Job(self._epoch, place, frame, tracking, is_drawn)
 
         for fault in tracking.faults:
             self._problems.add(Problem.of(fault))
@@ -100,7 +110,7 @@ class ResultPublisher:
             self._for_obstacles.put(job)
         if frame and any(map(self._sink.wanted, FUTURE_MASK_TOPICS)):
             self._for_masks.put(job)
-        if any(map(self._sink.wanted, DRAWING_TOPICS)):
+        if is_drawn and any(map(self._sink.wanted, DRAWING_TOPICS)):
             self._for_drawings.put(job)
 
     def _send_obstacles(self, job: Job) -> None:
@@ -115,7 +125,7 @@ class ResultPublisher:
             if job.epoch != self._epoch:
                 return
             self._outputs.send_masks(job.place, job.frame, result)
-        if self._sink.wanted("overlay"):
+        if job.is_drawn and self._sink.wanted("overlay"):
             self._for_overlay.put((job, result))
 
     def _send_drawings(self, job: Job) -> None:

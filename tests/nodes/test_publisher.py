@@ -11,6 +11,7 @@ from ego_forecast_ros import Forecaster
 from ego_forecast_ros.messages import outputs
 from ego_forecast_ros.messages.images import decode_colour
 from ego_forecast_ros.messages.outputs import Outputs, Place
+from ego_forecast_ros.nodes import publisher
 from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.problems import Problems
 from ego_forecast_ros.nodes.publisher import ResultPublisher
@@ -69,13 +70,13 @@ class Rig:
     def on(self, wanted_topic):
         return [message for topic, message in self.sent if topic == wanted_topic]
 
-    def step(self, age_s=-PATIENCE_S, **changes):
+    def step(self, age_s=-PATIENCE_S, is_behind=False, **changes):
         """By default the frame counts as having only just arrived, however slow the machine."""
         self._index += 1
         frame = retaken(self._still, stamp(self._index))
         tracking = replace(self.forecaster.track(frame), **changes)
         place = Place(frame.stamp_ns, "ego_odom", "ego_odom", "optical")
-        self.publisher.publish(place, frame, tracking, time.monotonic() - age_s)
+        self.publisher.publish(place, frame, tracking, time.monotonic() - age_s, is_behind)
 
     def step_until(self, condition):
         for _ in range(200):
@@ -114,6 +115,22 @@ def rig(still, far_zone):
     with closing(Rig(still, far_zone)) as opened:
         opened.step_until(lambda: zone_states(opened.on("zones")) == ["clear"])
         yield opened
+
+
+def test_while_frames_wait_drawings_give_way_to_forecasts_but_not_for_long(rig, monkeypatch):
+    def counts():
+        return [len(rig.on(topic)) for topic in ("trajectories", "masks/long/image", "markers", "overlay")]
+
+    forecasts, masks, markers, overlays = counts()
+    monkeypatch.setattr(publisher, "MAX_UNDRAWN_S", 1e6)
+    for frames in (1, 2, 3):
+        rig.step(is_behind=True)
+        wait_for(lambda: counts()[1] == masks + frames)  # noqa: B023
+    assert counts() == [forecasts + 3, masks + 3, markers, overlays]
+
+    monkeypatch.setattr(publisher, "MAX_UNDRAWN_S", 0)
+    rig.step(is_behind=True)
+    wait_for(lambda: counts() == [forecasts + 4, masks + 4, markers + 1, overlays + 1])
 
 
 def fall_silent(publisher):
