@@ -31,7 +31,21 @@ class Job(NamedTuple):
     place: Place
     frame: Frame | None  # None for tracked hands
     tracking: Tracking
-    is_drawn: bool  # as markers, points and an overlay
+    is_behind: bool  # the next frame was already waiting
+
+
+class DrawingPace:
+    """Drawings would cost a node that is behind its forecasts, so it then makes few."""
+
+    def __init__(self) -> None:
+        self._drawn_s = -math.inf
+
+    def allows(self, job: Job) -> bool:
+        now_s = time.monotonic()
+        if job.is_behind and now_s - self._drawn_s < MAX_UNDRAWN_S:
+            return False
+        self._drawn_s = now_s
+        return True
 
 
 class ResultPublisher:
@@ -59,7 +73,6 @@ class ResultPublisher:
         self._published_s = time.monotonic()
         self._zones_expire_s = self._published_s
         self._zones_are_current = False
-        self._drawn_s = -math.inf
 
         # Each slow part has a thread, which takes the newest job and holds its own lock while it sends.
         self._for_obstacles: Mailbox[Job] = Mailbox()
@@ -70,6 +83,8 @@ class ResultPublisher:
         self._masks_lock = threading.Lock()
         self._drawings_lock = threading.Lock()
         self._overlay_lock = threading.Lock()
+        self._drawings_pace = DrawingPace()
+        self._overlay_pace = DrawingPace()
 
     def start(self, workers: Workers) -> None:
         workers.serve(self._for_obstacles, self._send_obstacles)
@@ -83,10 +98,7 @@ class ResultPublisher:
         return self._for_masks.dropped
 
     def publish(self, place: Place, frame: Frame | None, tracking: Tracking, arrived_s: float, is_behind: bool) -> None:
-        """Send the first half of a step, and pass the rest on. `arrived_s` is when its frame reached the node.
-
-        The node `is_behind` if the next frame is already waiting. Drawings then give way, as they would cost forecasts.
-        """
+        """Send the first half of a step, and pass the rest on. `arrived_s` is when its frame reached the node."""
         with self._lock:
             if not self.active:
                 return
@@ -99,10 +111,7 @@ class ResultPublisher:
             self._withdrawn = False
             self._zones_are_current = tracking.zones is not None
             self._place = place
-            is_drawn = not is_behind or self._published_s - self._drawn_s >= MAX_UNDRAWN_S
-            if is_drawn:
-                self._drawn_s = self._published_s
-            job = Job(self._epoch, place, frame, tracking, is_drawn)
+            job = Job(self._epoch, place, frame, tracking, is_behind)
 
         for fault in tracking.faults:
             self._problems.add(Problem.of(fault))
@@ -110,7 +119,7 @@ class ResultPublisher:
             self._for_obstacles.put(job)
         if frame and any(map(self._sink.wanted, FUTURE_MASK_TOPICS)):
             self._for_masks.put(job)
-        if is_drawn and any(map(self._sink.wanted, DRAWING_TOPICS)):
+        if any(map(self._sink.wanted, DRAWING_TOPICS)) and self._drawings_pace.allows(job):
             self._for_drawings.put(job)
 
     def _send_obstacles(self, job: Job) -> None:
@@ -125,7 +134,7 @@ class ResultPublisher:
             if job.epoch != self._epoch:
                 return
             self._outputs.send_masks(job.place, job.frame, result)
-        if job.is_drawn and self._sink.wanted("overlay"):
+        if self._sink.wanted("overlay") and self._overlay_pace.allows(job):
             self._for_overlay.put((job, result))
 
     def _send_drawings(self, job: Job) -> None:
