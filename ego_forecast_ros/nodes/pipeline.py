@@ -58,7 +58,7 @@ class Pipeline(BasePipeline):
         with self._stepping:
             frame = self._robot.place(frame, optical_frame)
             place, in_world = self._robot.name(self.forecaster.track(frame), frame.placement, optical_frame)
-            self._publish(place, frame, in_world, frame.placement, capture.arrived_s)
+            self._publish(place, frame, in_world, frame.placement, capture.arrived_s, is_behind=self._captures.is_full)
 
     def _decode(self, capture: Capture) -> Frame | None:
         try:
@@ -74,9 +74,6 @@ class Pipeline(BasePipeline):
             self._counters.rejected += 1
             self._problems.add(Problem(WARN, "bad image", str(error)))
             return None
-
-    def _is_behind(self) -> bool:
-        return self._captures.is_full
 
     def _take_input_problem(self) -> Problem | None:
         return self._inputs.take_problem()

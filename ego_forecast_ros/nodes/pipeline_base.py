@@ -82,19 +82,21 @@ class BasePipeline(ABC):
         self._start_workers(resources)
 
     def _publish(
-        self, place: Place, frame: Frame | None, in_world: Tracking, placement: Placement | None, arrived_s: float
+        self,
+        place: Place,
+        frame: Frame | None,
+        in_world: Tracking,
+        placement: Placement | None,
+        arrived_s: float,
+        is_behind: bool = False,
     ) -> None:
         """Send a result in the target frame. Call this while holding `_stepping`."""
         tracking = in_target_frame(in_world, placement)
         target_place = place_in_target(place, placement)
-        self.publisher.publish(target_place, frame, tracking, arrived_s, self._is_behind())
+        self.publisher.publish(target_place, frame, tracking, arrived_s, is_behind)
         if self._robot.tf and self.publisher.active:
             self._send_tf(self._robot.tf, place, in_world, self._robot.tf.palm_edges(target_place, tracking))
         self._count(tracking)
-
-    def _is_behind(self) -> bool:
-        """Whether the next frame is already waiting."""
-        return False
 
     def _send_tf(self, tf: Tf, place: Place, tracking: Tracking, palm_edges: list[Any]) -> None:
         edges, conflict = tf.odometry_edges(place, tracking) if self._robot.locator.own_world else ([], None)

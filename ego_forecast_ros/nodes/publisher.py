@@ -1,6 +1,5 @@
 """Publish each result, the urgent part at once and the slow parts in threads, and withdraw it when it is stale."""
 
-import math
 import threading
 import time
 from collections.abc import Callable
@@ -15,12 +14,12 @@ from ego_forecast_ros.nodes.problems import Problem, Problems
 from ego_forecast_ros.nodes.workers import Workers
 from ego_forecast_ros.result import Result, Tracking
 from ego_forecast_ros.support.faults import Cause, Fault
-from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S
+from ego_forecast_ros.support.timing import MAX_GAP_S, NS_PER_S, Throttle
 from ego_forecast_ros.trajectories.types import TrackState
 from ego_forecast_ros.workspace.zones import Workspace
 
 REPEAT_S = 0.1  # unknown zones are sent this often, so that a late subscriber hears them and RViz's markers last
-MAX_UNDRAWN_S = 0.2  # while frames are waiting; well within the markers' lifetime
+MAX_UNDRAWN_NS = NS_PER_S // 5  # while frames are waiting; well within the markers' lifetime
 STALE_STATES = (TrackState.STALE, TrackState.STALE)
 SILENCE = Fault(Cause.STALE, f"there was no new frame to forecast from for {MAX_GAP_S} s")
 LATE_RESULT = Fault(Cause.STALE, f"the newest result is over {MAX_GAP_S} s old; the machine or the camera is too slow")
@@ -34,18 +33,9 @@ class Job(NamedTuple):
     is_behind: bool  # the next frame was already waiting
 
 
-class DrawingPace:
-    """Drawings would cost a node that is behind its forecasts, so it then makes few."""
-
-    def __init__(self) -> None:
-        self._drawn_s = -math.inf
-
-    def allows(self, job: Job) -> bool:
-        now_s = time.monotonic()
-        if job.is_behind and now_s - self._drawn_s < MAX_UNDRAWN_S:
-            return False
-        self._drawn_s = now_s
-        return True
+def _is_drawn(job: Job, throttle: Throttle) -> bool:
+    """Drawings would cost a node that is behind its forecasts, so it then makes only those that the throttle allows."""
+    return throttle.allows(time.monotonic_ns()) or not job.is_behind
 
 
 class ResultPublisher:
@@ -83,8 +73,8 @@ class ResultPublisher:
         self._masks_lock = threading.Lock()
         self._drawings_lock = threading.Lock()
         self._overlay_lock = threading.Lock()
-        self._drawings_pace = DrawingPace()
-        self._overlay_pace = DrawingPace()
+        self._drawings_throttle = Throttle(MAX_UNDRAWN_NS)
+        self._overlay_throttle = Throttle(MAX_UNDRAWN_NS)
 
     def start(self, workers: Workers) -> None:
         workers.serve(self._for_obstacles, self._send_obstacles)
@@ -119,7 +109,7 @@ class ResultPublisher:
             self._for_obstacles.put(job)
         if frame and any(map(self._sink.wanted, FUTURE_MASK_TOPICS)):
             self._for_masks.put(job)
-        if any(map(self._sink.wanted, DRAWING_TOPICS)) and self._drawings_pace.allows(job):
+        if any(map(self._sink.wanted, DRAWING_TOPICS)) and _is_drawn(job, self._drawings_throttle):
             self._for_drawings.put(job)
 
     def _send_obstacles(self, job: Job) -> None:
@@ -134,7 +124,7 @@ class ResultPublisher:
             if job.epoch != self._epoch:
                 return
             self._outputs.send_masks(job.place, job.frame, result)
-        if self._sink.wanted("overlay") and self._overlay_pace.allows(job):
+        if self._sink.wanted("overlay") and _is_drawn(job, self._overlay_throttle):
             self._for_overlay.put((job, result))
 
     def _send_drawings(self, job: Job) -> None:

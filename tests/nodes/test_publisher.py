@@ -11,10 +11,9 @@ from ego_forecast_ros import Forecaster
 from ego_forecast_ros.messages import outputs
 from ego_forecast_ros.messages.images import decode_colour
 from ego_forecast_ros.messages.outputs import Outputs, Place
-from ego_forecast_ros.nodes import publisher
 from ego_forecast_ros.nodes.messages import messages
 from ego_forecast_ros.nodes.problems import Problems
-from ego_forecast_ros.nodes.publisher import ResultPublisher
+from ego_forecast_ros.nodes.publisher import MAX_UNDRAWN_NS, ResultPublisher
 from ego_forecast_ros.nodes.workers import Workers
 from ego_forecast_ros.support.timing import MAX_GAP_S
 
@@ -121,14 +120,15 @@ def test_while_frames_wait_drawings_give_way_to_forecasts_but_not_for_long(rig, 
     def counts():
         return [len(rig.on(topic)) for topic in ("trajectories", "masks/long/image", "markers", "overlay")]
 
+    monkeypatch.setattr(time, "monotonic_ns", lambda: 0)
+    rig.step_until(lambda: True)
     forecasts, masks, markers, overlays = counts()
-    monkeypatch.setattr(publisher, "MAX_UNDRAWN_S", 1e6)
     for frames in (1, 2, 3):
         rig.step(is_behind=True)
         wait_for(lambda: counts()[1] == masks + frames)  # noqa: B023
     assert counts() == [forecasts + 3, masks + 3, markers, overlays]
 
-    monkeypatch.setattr(publisher, "MAX_UNDRAWN_S", 0)
+    monkeypatch.setattr(time, "monotonic_ns", lambda: MAX_UNDRAWN_NS)
     rig.step(is_behind=True)
     wait_for(lambda: counts() == [forecasts + 4, masks + 4, markers + 1, overlays + 1])
 
